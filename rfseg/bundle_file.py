@@ -1,0 +1,53 @@
+"""The text of a bundle: its settings, its network and one call into the workflows."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_LISTED_SETTINGS = {
+    "dataset": None,
+    "dataset_dir": None,
+    "output_dir": None,
+    "recipe": "tuned",
+    "epochs": None,
+    "batch_size": None,
+    "image_size": None,
+    "fold": None,
+    "gate": None,
+    "precision": "auto",
+    "device": "auto",
+    "seed": 0,
+    "split_seed": 0,
+    "in_channels": 1,
+    "out_channels": 1,
+}
+_REPLACEABLE_PARTS = {"loss": None, "optimizer": None, "augmentation": None, "handlers": []}
+
+
+def unet_definition(spatial_dims: int, channels: list[int], kernel_size: Any, **more: Any) -> dict[str, Any]:
+    """A `network_def` for `rfseg.networks.UNet` that takes its inputs and labels from the data."""
+    return {
+        "_target_": "rfseg.networks.UNet",
+        "spatial_dims": spatial_dims,
+        "in_channels": "@in_channels",
+        "out_channels": "@out_channels",
+        "channels": channels,
+        "kernel_size": kernel_size,
+        **more,
+        "gate": "@gate",
+    }
+
+
+def bundle_text(network_def: Mapping[str, Any], **settings: Any) -> str:
+    """A runnable bundle as JSON. A setting left as null takes the recipe's value."""
+    config = {
+        **_LISTED_SETTINGS,
+        **settings,
+        "network_def": network_def,
+        **_REPLACEABLE_PARTS,
+        "run": {"_target_": "rfseg.workflows.bundle.run"},
+    }
+    text = json.dumps(config, indent=2)
+    # A list of numbers reads best on one line.
+    return re.sub(r"\[\n[\s\d.,]*\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"

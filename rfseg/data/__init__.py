@@ -1,0 +1,1 @@
+"""Manifests, checks, splits, reading and writing, transforms and synthetic sets."""

@@ -1,0 +1,1 @@
+"""MONAI's trainer and evaluator, with rfseg's handlers, inferers and fast execution path."""

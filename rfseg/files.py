@@ -1,0 +1,50 @@
+"""Writing files so that a crash, a full disk or a second writer never leaves half of one."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name with the same extensions, and move it onto `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON: a value that is not defined must be None, not NaN."""
+    write_text(path, json.dumps(content, indent=2, allow_nan=False, default=os.fspath) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def fingerprint(content: Any) -> str:
+    """A stable digest of anything that JSON can hold."""
+    text = json.dumps(content, sort_keys=True, default=os.fspath)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def cache_folder() -> Path:
+    """Where decoded and prepared scans are kept. Only its owner can enter it: it holds patients' pixels."""
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    folder = Path(os.environ.get("RFSEG_CACHE") or shared / "rfseg").expanduser().absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,5 @@
+"""The networks, as plain modules."""
+
+from rfseg.networks.unet import UNet
+
+__all__ = ["UNet"]

@@ -1,0 +1,1 @@
+"""Theoretical and effective receptive fields of any `nn.Module`."""

@@ -1,0 +1,1 @@
+"""What bundles, commands and notebooks all call."""
