@@ -1,11 +1,12 @@
 """The `rfseg` command: parses and prints. Each command imports its workflow only when it runs."""
 
+import importlib
 import logging
+import pkgutil
 import sys
 
 import typer
 
-from rfseg.cli import train
 from rfseg.errors import RfsegError
 
 app = typer.Typer(
@@ -15,7 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(train.train)
+for _, name, _ in pkgutil.iter_modules(__path__):
+    if not name.startswith("_"):
+        module = importlib.import_module(f"{__name__}.{name}")
+        app.command(context_settings=getattr(module, "CONTEXT", None))(getattr(module, name))
 
 
 @app.callback()
