@@ -1,14 +1,15 @@
-"""Finding the bundles and data set descriptions that ship with rfseg."""
+"""Finding the bundles, data set descriptions and published numbers that ship with rfseg."""
 
 from pathlib import Path
 
 from rfseg.errors import RfsegError, did_you_mean
 
 _PACKAGE = Path(__file__).parent
-# A wheel carries both folders inside the package; a checkout has them beside it.
+# A wheel carries these folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent
 BUNDLES = _ROOT / "bundles"
 DESCRIPTIONS = _ROOT / "data_manifests"
+PUBLISHED = _ROOT / "reports" / "published"
 
 
 def bundle_names() -> list[str]:
