@@ -1,6 +1,7 @@
 """A scan in memory, and the grid that it lies on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -14,11 +15,15 @@ class Geometry:
         spacing: Millimetres per pixel along each axis of `shape`, or None where unknown.
         affine: For a volume whose file gives an orientation, the 4x4 matrix from an index into `shape`
             to RAS+ millimetres, as nested lists. Otherwise None.
+        plane: The same matrix for a 2D slice whose file places it in the body, from (row, column, 0).
+        frames: Whether this is a stack of pictures with no orientation: (rows, columns, frames).
     """
 
     shape: tuple[int, ...]
     spacing: tuple[float, ...] | None = None
     affine: list[list[float]] | None = None
+    plane: list[list[float]] | None = None
+    frames: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,3 +34,7 @@ class Scan:
     geometry: Geometry
     notes: tuple[str, ...] = ()
     """What reading changed that the user should know, as sentences."""
+    segment_names: dict[int, str] = field(default_factory=dict)
+    """For a Slicer segmentation, the name that goes with each value of `pixels`."""
+    source: Path | None = None
+    """The file that it was read from, for messages."""
