@@ -1,0 +1,85 @@
+"""The look that figures share: colours for print and colour-blind readers, and a quick fixed layout."""
+
+import io
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette: the first row for white paper, the second for drawing over scans.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BRIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#D55E00", "#0072B2", "#FFFFFF")
+YELLOW = "#F0E442"
+GREY = "#666666"
+_SETTINGS: Any = {
+    "text.parse_math": False,  # users' names stay text
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,  # a fixed place spares a search that takes a third of the drawing time
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "grid.color": "#E4E4E4",
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": "standard",
+}
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def styled(function: Function) -> Function:
+    """Apply the style during the call alone."""
+    return cast(Function, matplotlib.rc_context(_SETTINGS)(function))
+
+
+def panel_grid(
+    count: int,
+    columns: int,
+    size: tuple[float, float],
+    gap: tuple[float, float] = (0.7, 0.75),
+    margins: tuple[float, float, float, float] = (0.7, 0.15, 0.3, 0.5),
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels in rows. Automatic layout would double the time to draw it.
+
+    Args:
+        size: A panel's width and height, in inches like the rest.
+        gap: Between columns, and between rows.
+        margins: Left, right, top and bottom.
+    """
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    left, right, top, bottom = margins
+    width = left + columns * (size[0] + gap[0]) - gap[0] + right
+    height = top + rows * (size[1] + gap[1]) - gap[1] + bottom
+    figure = Figure(figsize=(width, height))
+    panels = []
+    for index in range(count):
+        row, column = divmod(index, columns)
+        x, y = left + column * (size[0] + gap[0]), height - top - size[1] - row * (size[1] + gap[1])
+        panels.append(figure.add_axes((x / width, y / height, size[0] / width, size[1] / height)))
+    return figure, panels
+
+
+@styled
+def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
+    """The bytes of a "png", "pdf" or "svg" file. They hold no date."""
+    options: dict[str, Any] = {
+        "png": {"pil_kwargs": {"compress_level": 3}},
+        "pdf": {"metadata": {"CreationDate": None}},
+        "svg": {"metadata": {"Date": None}},
+    }
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=dpi, **options[file_format])
+    return buffer.getvalue()
