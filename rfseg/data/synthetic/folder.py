@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from tqdm import tqdm
 
@@ -17,8 +18,8 @@ DESCRIPTION = "dataset.yaml"
 _MANIFEST = "manifest.csv"
 _ENTRIES = ("images", "labels", _MANIFEST, DESCRIPTION)
 
-CaseWriter = Callable[[int, Path, Path], None]
-"""Writes the case of a given index to an image's path and a mask's path."""
+CaseWriter = Callable[[np.random.Generator, Path, Path], None]
+"""Draws a case, and writes it to an image's path and a mask's path."""
 
 
 def check_range(name: str, value: int, lowest: int, highest: int) -> None:
@@ -27,13 +28,19 @@ def check_range(name: str, value: int, lowest: int, highest: int) -> None:
 
 
 def write_set(
-    folder: Path, description: Mapping[str, Any], count: int, extension: str, write_case: CaseWriter
+    folder: Path,
+    description: Mapping[str, Any],
+    count: int,
+    seed: int,
+    extension: str,
+    write_case: CaseWriter,
 ) -> Path:
     """Write `count` cases, each its own patient, and return the path of their description.
 
     Nothing in `folder` is replaced, and an interrupted call leaves no part of a set behind.
     """
     check_range("count", count, 1, MOST_CASES)
+    check_range("seed", seed, 0, 2**32 - 1)
     if folder.exists() and not folder.is_dir():
         raise RfsegError(f"{folder} is a file. Name a folder for the set.")
     if taken := [entry for entry in _ENTRIES if (folder / entry).exists()]:
@@ -47,11 +54,13 @@ def write_set(
         for index in tqdm(range(count), f"Drawing {description['name']}", leave=False, delay=1, disable=None):
             patient = f"synthetic{index:05}"
             image, label = (f"{kind}/{patient}{extension}" for kind in ("images", "labels"))
-            write_case(index, staged / image, staged / label)
+            write_case(np.random.default_rng([seed, index]), staged / image, staged / label)
             rows.append({"image": image, "label": label, "patient": patient})
         write_table(staged / _MANIFEST, rows, ("image", "label", "patient"))
         content = {**description, "synthetic": True, "manifest": _MANIFEST}
-        write_text(staged / DESCRIPTION, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+        write_text(
+            staged / DESCRIPTION, yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=200)
+        )
         for entry in _ENTRIES:
             (staged / entry).rename(folder / entry)
     return folder / DESCRIPTION

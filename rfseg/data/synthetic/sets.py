@@ -9,12 +9,17 @@ from filelock import FileLock
 from PIL import Image
 
 from rfseg.data.synthetic.folder import DESCRIPTION, check_range, write_set
+from rfseg.data.synthetic.nuclei import NUCLEI_LABELS, NUCLEI_PAIRS, SMALLEST_SIDE, draw_nuclei
 from rfseg.data.synthetic.shapes import SHAPE_SETS, draw_shapes
+from rfseg.data.writing import write_volume
 from rfseg.errors import RfsegError, did_you_mean
 from rfseg.files import cache_folder, fingerprint, write_text
 from rfseg.settings import LARGEST_SIDE
 
-SYNTHETIC_SETS = SHAPE_SETS
+SYNTHETIC_SETS = (*SHAPE_SETS, "nuclei")
+# The default count and side, then the smallest and the largest side.
+_SHAPE_SIZES = (1000, 576, 16, LARGEST_SIDE)
+_NUCLEI_SIZES = (40, 64, SMALLEST_SIDE, 256)
 
 
 def write_synthetic(
@@ -25,24 +30,29 @@ def write_synthetic(
     Args:
         name: Which set.
         folder: Where. It must not hold a set already.
-        count: The number of cases: by default 1000 images.
-        image_size: The side in pixels: by default 576.
+        count: The number of cases: by default 1000 pictures, or 40 volumes of nuclei.
+        image_size: The side in pixels: by default 576, or 64 for nuclei.
         seed: Another seed gives other cases.
     """
     count, side = _with_defaults(name, count, image_size)
-    check_range("seed", seed, 0, 2**32 - 1)
+    command = f"rfseg synth {name} --count {count} --image_size {side} --seed {seed}"
+    description = {"name": name, "source": f"Synthetic, drawn by {command}"}
 
-    def write_case(index: int, image: Path, label: Path) -> None:
-        drawn = draw_shapes(name, side, np.random.default_rng([seed, index]))
-        for pixels, path in zip(drawn, (image, label), strict=True):
+    def write_picture(rng: np.random.Generator, *paths: Path) -> None:
+        for pixels, path in zip(draw_shapes(name, side, rng), paths, strict=True):
             Image.fromarray(pixels).save(path, compress_type=zlib.Z_RLE)
 
-    description = {
-        "name": name,
-        "source": f"Synthetic: rfseg synth {name} --count {count} --image_size {side} --seed {seed}",
-        "labels": {1: "shape"},
-    }
-    return write_set(Path(folder).expanduser(), description, count, ".png", write_case)
+    def write_subject(rng: np.random.Generator, *paths: Path) -> None:
+        affine = np.eye(4)
+        affine[:3, 3] = (1 - side) / 2
+        for pixels, path in zip(draw_nuclei(side, rng), paths, strict=True):
+            write_volume(pixels, path, affine)
+
+    folder = Path(folder).expanduser()
+    if name == "nuclei":
+        facts = {"modality": "mri", "labels": NUCLEI_LABELS, "pairs": NUCLEI_PAIRS}
+        return write_set(folder, description | facts, count, seed, ".nii.gz", write_subject)
+    return write_set(folder, {**description, "labels": {1: "shape"}}, count, seed, ".png", write_picture)
 
 
 def cached_synthetic(
@@ -64,9 +74,10 @@ def cached_synthetic(
 def _with_defaults(name: str, count: int | None, image_size: int | None) -> tuple[int, int]:
     if name not in SYNTHETIC_SETS:
         raise RfsegError(f"There is no synthetic set '{name}'. {did_you_mean(name, SYNTHETIC_SETS)}")
-    side = 576 if image_size is None else image_size
-    check_range(f"image_size of {name}", side, 16, LARGEST_SIDE)
-    return 1000 if count is None else count, side
+    usual_count, usual_side, *limits = _NUCLEI_SIZES if name == "nuclei" else _SHAPE_SIZES
+    side = usual_side if image_size is None else image_size
+    check_range(f"image_size of {name}", side, *limits)
+    return usual_count if count is None else count, side
 
 
 def _inventory(folder: Path) -> str:
