@@ -1,0 +1,120 @@
+"""Reaches kept by storage, so that views and in-place writes need no rules of their own."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rfseg.receptive_field.reach import Reach, Term, check_size, compact, nothing, without
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> "Layout":
+        return Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+
+    def fills(self, count: int) -> bool:
+        """Whether this addresses each of the first `count` places in a storage exactly once."""
+        expected = 1
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride != expected:
+                return False
+            expected *= size
+        return self.offset == 0 and expected == count
+
+
+class Memory:
+    """The reach of every tensor that has been written, as laid out in its storage."""
+
+    def __init__(self) -> None:
+        # Keeping the storage as a key stops its identity from being reused.
+        self._stored: dict[torch.UntypedStorage, tuple[Layout, Reach]] = {}
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return tensor.untyped_storage() in self._stored
+
+    def read(self, tensor: torch.Tensor) -> Reach:
+        if not self.holds(tensor) or not tensor.numel():
+            return Reach()
+        base, reach = self._stored[tensor.untyped_storage()]
+        view = Layout.of(tensor)
+        if view == base:
+            return reach
+        coordinate = cache(lambda dim: _coordinate(view, base, dim))
+        origin = np.zeros([1] * len(view.shape), dtype=int)
+
+        def seen(array: np.ndarray) -> np.ndarray:
+            index = [coordinate(dim) if size > 1 else origin for dim, size in enumerate(array.shape[1:])]
+            check_size(np.broadcast_shapes(*(part.shape for part in index)))
+            return compact(array[:, *index] if index else array.reshape(3, *origin.shape))
+
+        return reach.map(seen)
+
+    def write(self, tensor: torch.Tensor, reach: Reach) -> None:
+        if not tensor.numel():
+            return
+        storage, view = tensor.untyped_storage(), Layout.of(tensor)
+        count = storage.nbytes() // tensor.element_size()
+        reach = reach.with_rank(tensor.ndim)
+        if view.fills(count):
+            self._stored[storage] = view, reach
+            return
+        base, old = self._stored.get(storage) or (_enclosing(view, count), Reach())
+        self._stored[storage] = base, _overwritten(old, base, reach, view)
+
+
+def _coordinate(view: Layout, base: Layout, dim: int) -> np.ndarray:
+    """Where each element of `view` lies along `dim` of `base`, with size 1 where that does not change."""
+    size, stride = base.shape[dim], base.strides[dim]
+    moving = [d for d, step in enumerate(view.strides) if view.shape[d] > 1 and step % (size * stride)]
+    inner = [d for d in moving if view.strides[d] % stride]
+    if view.offset % stride + sum((view.shape[d] - 1) * view.strides[d] for d in inner) < stride:
+        moving = [d for d in moving if d not in inner]
+    shape = [side if d in moving else 1 for d, side in enumerate(view.shape)]
+    check_size(shape)
+    places = np.full(shape, view.offset)
+    for index, step in zip(np.indices(shape, sparse=True), view.strides, strict=True):
+        places += index * step
+    return places // stride % size
+
+
+def _enclosing(view: Layout, count: int) -> Layout:
+    """A layout that fills a storage of which only `view` is known, with the same dimensions if it can."""
+    strides = [count]
+    for stride in sorted({*view.strides, 1} - {0}, reverse=True):
+        if strides[-1] % stride == 0:
+            strides.append(stride)
+    shape = tuple(outer // inner for outer, inner in zip(strides, strides[1:], strict=False))
+    return Layout(shape, tuple(strides[1:]), 0)
+
+
+def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
+    """`old`, with the part that `view` addresses replaced by `new`."""
+    dims = [dim for dim, size in enumerate(base.shape) if size > 1]
+    coordinates = {dim: _coordinate(view, base, dim) for dim in dims}
+    # A dimension that the view spans whole, by one dimension of its own, need not be spelled out.
+    own = list(zip(view.shape, view.strides, strict=True))
+    whole = {d: own.index(key) for d in dims if (key := (base.shape[d], base.strides[d])) in own}
+
+    def scattered(array: np.ndarray, needed: list[int]) -> np.ndarray:
+        shape = [size if dim in needed else 1 for dim, size in enumerate(base.shape)]
+        check_size(shape)
+        index = [coordinates[dim] if dim in needed else 0 for dim in range(len(shape))]
+        *index, _ = np.broadcast_arrays(*index, array[0])
+        result = np.broadcast_to(nothing(len(shape)), (3, *shape)).copy()
+        result[:, *index] = array
+        return result
+
+    def moved(array: np.ndarray) -> np.ndarray:
+        varying = [d for d, size in enumerate(array.shape[1:]) if size > 1]
+        return scattered(array, [dim for dim in dims if any(coordinates[dim].shape[d] > 1 for d in varying)])
+
+    untouched = scattered(np.zeros_like(nothing(len(view.shape))), [d for d in dims if d not in whole])[1] < 0
+    kept = [Term((*term.arrays[:-1], without(term.arrays[-1], ~untouched))) for term in old.terms]
+    added = [Term((*t.arrays[:-1], without(t.arrays[-1], untouched))) for t in new.map(moved).terms]
+    return Reach.union([Reach(tuple(kept + added))])
