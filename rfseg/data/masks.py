@@ -106,8 +106,10 @@ def _threshold(pixels: np.ndarray, low: float, high: float, lossy: bool, whole: 
             and len(np.unique(pixels[other])) > 1
         ):
             return None
+    at_top = np.abs(pixels - np.float32(height)) < 0.05 * height
     blurred = (
-        mostly(np.abs(pixels - np.float32(height)) < 0.05 * height, ~near(~inside, 3), 0.6)
+        mostly(at_top, inside, 0.2)
+        and mostly(at_top, ~near(~inside, 3), 0.6)
         and mostly(pixels < 0.02 * height, ~near(inside, 3), 0.6)
         and mostly(near(inside, 8) & near(~inside, 8), between, 0.95)
         and mostly(~_is_flat(pixels), between, 0.8)
@@ -165,7 +167,8 @@ def _from_colours(channels: np.ndarray, segments: Mapping[str, int]) -> tuple[np
         return scaled.clip(0, 255).round().astype(np.uint8), ("A mask of one colour was read as 255.",)
     if len(codes) > 32:
         raise Unusable(
-            f"does not look like a mask: it has {len(codes)} colours. Check that image and label are not swapped."
+            f"does not look like a mask: it has {len(codes)} colours. "
+            "Check that image and label are not swapped."
         )
     raise Unusable(
         f"has the colours {', '.join(names)}, and does not say which label each is. Name each label by its "
@@ -195,9 +198,9 @@ def _join_segments(
         taken = labels[region]
         if len(clash := taken[(taken != 0) & (taken != value)]):
             raise Unusable(
-                f"has segments that overlap: '{segment.name}' shares {len(clash):,} voxels with others, such as "
-                f"'{names[int(clash[0])]}', and a voxel can have only one label. Remove the overlap in Slicer, "
-                "or give one of them the value 0 to leave it out."
+                f"has segments that overlap: '{segment.name}' shares {len(clash):,} voxels with others, such "
+                f"as '{names[int(clash[0])]}', and a voxel can have only one label. "
+                "Remove the overlap in Slicer, or give one of them the value 0 to leave it out."
             )
         labels[region] = value
         names.setdefault(value, segment.name)
@@ -213,8 +216,9 @@ def _given_values(segments: tuple[Segment, ...], wanted: Mapping[str, int]) -> t
         value = wanted.get(segment.name, by_name.get(segment.name.strip().casefold()))
         if value is None:
             raise Unusable(
-                f"has a segment '{segment.name}' that is not among the labels. Rename it, add it to the labels, "
-                f"or give it the value 0 to leave it out. {did_you_mean(segment.name, wanted)}"
+                f"has a segment '{segment.name}' that is not among the labels. "
+                "Rename it, add it to the labels, or give it the value 0 to leave it out. "
+                f"{did_you_mean(segment.name, wanted)}"
             )
         values.append(value)
     changed = any(value != segment.value for value, segment in zip(values, segments, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfseg.data.alignment import describe, same_grid
 from rfseg.data.formats import blaming, load
-from rfseg.data.formats.stored import Grid, Stored, Unusable
+from rfseg.data.formats.stored import Grid, Stored, Unusable, grey
 from rfseg.data.masks import label_values
 from rfseg.data.scan import Geometry, Scan
 from rfseg.errors import RfsegError
@@ -18,7 +18,6 @@ from rfseg.errors import RfsegError
 Spacing = float | Sequence[float] | None
 
 MAX_SHEAR_DEGREES = 35  # a CT gantry tilts by up to 30
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_image(paths: Path | Sequence[Path], spacing: Spacing = None) -> Scan:
@@ -33,8 +32,9 @@ def read_image(paths: Path | Sequence[Path], spacing: Spacing = None) -> Scan:
     for other in others:
         if not same_grid(other.geometry, first.geometry):
             raise RfsegError(
-                f"{other.source} ({describe(other.geometry)}) and {first.source} ({describe(first.geometry)}) "
-                "are channels of one scan, but lie on different grids. Resample one onto the other."
+                f"{other.source} ({describe(other.geometry)}) and {first.source} "
+                f"({describe(first.geometry)}) are channels of one scan, but lie on different grids. "
+                "Resample one onto the other."
             )
     if others:
         scans = [first, *others]
@@ -75,7 +75,7 @@ def with_spacing(scan: Scan, spacing: Spacing) -> Scan:
 def _read_channels(path: Path) -> Scan:
     with blaming(path):
         stored, geometry = _arranged(load(path, as_mask=False))
-        pixels = _compact(_grey(stored.pixels) if stored.colour else stored.pixels)
+        pixels = _compact(grey(stored.pixels) if stored.colour else stored.pixels)
         notes = stored.notes
         if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
             if not finite.any():
@@ -117,21 +117,12 @@ def _shear_notes(grid: Grid) -> tuple[str, ...]:
     degrees = math.degrees(math.asin(min(1, max(abs(a @ b) for a, b in combinations(directions, 2)))))
     if degrees > MAX_SHEAR_DEGREES:
         raise Unusable(
-            f"has axes that are sheared by {degrees:.0f} degrees, so its voxel size has no meaning (the limit "
-            f"is {MAX_SHEAR_DEGREES}). Mend its header, or resample it onto a square grid."
+            f"has axes that are sheared by {degrees:.0f} degrees, so its voxel size has no meaning (the "
+            f"limit is {MAX_SHEAR_DEGREES}). Mend its header, or resample it onto a square grid."
         )
     if degrees > 1:
         return (f"The axes are sheared by {degrees:.0f} degrees; sizes are measured as if they were square.",)
     return ()
-
-
-def _grey(colours: np.ndarray) -> np.ndarray:
-    if len(colours) < 3 or (
-        np.array_equal(colours[0], colours[1]) and np.array_equal(colours[0], colours[2])
-    ):
-        return colours[:1].copy()
-    grey = sum(weight * channel for weight, channel in zip(_LUMA, colours, strict=False))
-    return (grey if colours.dtype.kind == "f" else np.rint(grey)).astype(colours.dtype)[None]
 
 
 def _compact(pixels: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def write_mask(mask: np.ndarray, path: Path, source: Path, geometry: Geometry) -
 
 
 def write_probabilities(probabilities: np.ndarray, path: Path, source: Path, geometry: Geometry) -> None:
-    """Write `(classes, *shape)` as a float32 NIfTI on the image's grid, with the classes on its fourth axis."""
+    """Write `(classes, *shape)` as a float32 NIfTI on the image's grid, with classes on the fourth axis."""
     _check_shape(probabilities.shape[1:], geometry, path)
     _write_nifti(probabilities.astype(np.float32, copy=False), path, source, geometry)
 
@@ -114,5 +114,6 @@ def _writing(path: Path, source: Path | None = None) -> Iterator[Path]:
             yield temporary
     except OSError as error:
         raise RfsegError(
-            f"{path} cannot be written: {error.strerror or error}. Check the folder's permissions and free space."
+            f"{path} cannot be written: {error.strerror or error}. "
+            "Check the folder's permissions and free space."
         ) from error

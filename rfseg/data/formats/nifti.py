@@ -56,7 +56,7 @@ def read_grid(path: Path) -> Grid:
 def geometry_header(source: Path) -> Any:
     """A blank header with both of a NIfTI file's transforms, or None for Analyze and MGH.
 
-    Readers differ in which transform they prefer. With both copied, each puts the mask where it puts the scan.
+    Readers differ in which they prefer. With both copied, each puts the mask where it puts the scan.
     """
     original = _header(source)
     if not isinstance(original, nib.Nifti1Header):

@@ -12,6 +12,7 @@ MAX_VALUES = 512 * 512 * 2048
 MAX_BYTES = 2 * 1024**3
 DEFLATE_RATIO = 1032  # no gzip or zlib stream grows by more than this
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 MILLIMETRES = {
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1e-3),
     **{"nm": 1e-6, "mm": 1.0, "cm": 10.0, "m": 1e3, "meter": 1e3},
@@ -120,3 +121,13 @@ def rescaled(pixels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     scaled = np.multiply(pixels, slope, dtype=np.float32)
     scaled += intercept
     return scaled
+
+
+def grey(colours: np.ndarray) -> np.ndarray:
+    """One channel of the same type from grey or RGB channels. Alpha is ignored."""
+    if len(colours) < 3 or (
+        np.array_equal(colours[0], colours[1]) and np.array_equal(colours[0], colours[2])
+    ):
+        return colours[:1].copy()
+    luma = sum(weight * channel for weight, channel in zip(_LUMA, colours, strict=False))
+    return (luma if colours.dtype.kind == "f" else np.rint(luma)).astype(colours.dtype)[None]
