@@ -114,9 +114,8 @@ def nearest_design(
         size, flops = skeleton.cost(widths)
         pooling = {} if all(set(stride) == {2} for stride in strides) else {"strides": _per_level(strides)}
         network_def = unet_definition(spatial_dims, widths, _per_level(kernels), **pooling)
-        field = tuple(axis.field * step for axis, step in zip(axes, steps, strict=True))
-        oddity = sum(axis.oddity for axis in axes) if strides else 4 * spatial_dims  # No U-Net at all.
-        rank = max(abs(size / budget - 1), PARAMETER_TOLERANCE), oddity, flops
+        field = tuple(round(axis.field * step, 9) for axis, step in zip(axes, steps, strict=True))
+        rank = max(abs(size / budget - 1), PARAMETER_TOLERANCE), sum(axis.oddity for axis in axes), flops
         return rank, Design(network_def, field, size, flops)
 
     return min(map(ranked, _layouts(fields)), key=lambda candidate: candidate[0])[1]
@@ -130,10 +129,10 @@ def axes_text(values: Sequence[float]) -> str:
 def _layouts(fields: list[float]) -> Iterator[list[AxisPlan]]:
     """Ways to give each axis its field in pixels. Axes with equal fields are treated alike."""
     distinct = sorted(set(fields))
-    choices = [axis_plans(field, _PLANS_TRIED[len(distinct)]) for field in distinct]
+    choices = [axis_plans(field, _PLANS_TRIED[len(distinct)], field < distinct[-1]) for field in distinct]
     for plans in itertools.product(*choices):
         depth = max(len(plan.strides) for plan in plans)
-        yield [plans[distinct.index(field)].deepened(depth) for field in fields]
+        yield [plans[distinct.index(field)].deepened(depth, field < distinct[-1]) for field in fields]
 
 
 def _per_level(sizes: list[tuple[int, ...]]) -> list[int | list[int]]:

@@ -9,30 +9,39 @@ FIELD_TOLERANCE = 0.05
 _DEEPEST = 10
 _FREE_LEVELS = 3  # Above the bottleneck. Their kernels set the field finely enough; higher ones keep 3.
 _CENTRED, _LOPSIDED = 1 / 3, 1 / 6  # The least share of the field that every pixel sees on both sides.
+_LAST_RESORT = 4
 
 
 class AxisPlan(NamedTuple):
     """A kernel for each level, a pooling factor between levels, and the largest field that they give."""
 
     oddity: int
-    """0 for a usual U-Net; 1 if it last pools by 3; 2 or more if it is lopsided or has a blind level."""
+    """0 for a usual U-Net; more if it pools by 3, is off-centre, or has a level that sees nothing."""
     kernels: tuple[int, ...]
     strides: tuple[int, ...]
     field: int
 
-    def deepened(self, depth: int) -> "AxisPlan":
-        """The same field in a deeper network, whose top levels leave this axis alone."""
+    def deepened(self, depth: int, thick: bool) -> "AxisPlan":
+        """The same field in a deeper network, whose top levels leave this axis alone, as suits a thick one."""
         idle = (1,) * (depth - len(self.strides))
-        return self._replace(kernels=idle + self.kernels, strides=idle + self.strides)
+        oddity = self.oddity + (0 if thick else _LAST_RESORT * len(idle))
+        return AxisPlan(oddity, idle + self.kernels, idle + self.strides, self.field)
 
 
-def axis_plans(field: float, most_per_depth: int) -> list[AxisPlan]:
-    """Plans within the tolerance of `field` pixels or, where none is, the nearest. Usual ones come first."""
+def axis_plans(field: float, most_per_depth: int, thick: bool) -> list[AxisPlan]:
+    """Plans within the tolerance of `field` pixels or, where none is, the nearest. Usual ones come first.
+
+    A `thick` axis spans fewer pixels than another. It need not pool, and may take a last resort: no centred
+    plan spans just 8 slices, say, and the finer axes still see properly.
+    """
     # A field is never smaller than the pooling grid, nor many times larger.
-    depths = [depth for depth in range(_DEEPEST + 1) if field / 64 <= 2**depth <= max(field, 1)]
-    levels = [_plans(depth) for depth in depths or [_DEEPEST]]
+    depths = [depth for depth in range(not thick, _DEEPEST + 1) if field / 64 <= 2**depth <= max(field, 2)]
+    levels = [
+        [plan for plan in _plans(depth) if thick or plan.oddity < _LAST_RESORT]
+        for depth in depths or [_DEEPEST]
+    ]
     least = min(abs(plan.field - field) for plans in levels for plan in plans)
-    allowed = max(least, FIELD_TOLERANCE * field)
+    allowed = max(least, 0.999 * FIELD_TOLERANCE * field)
     near = ([plan for plan in plans if abs(plan.field - field) <= allowed] for plans in levels)
     return [plan for plans in near for plan in plans[:most_per_depth]]
 
@@ -43,9 +52,13 @@ def _plans(depth: int) -> list[AxisPlan]:
     for kernels, strides in _schedules(depth):
         field, reach = _field_and_reach(kernels, strides)
         share = (reach + 0.5) / field
-        if share >= _LOPSIDED:
-            blind = 1 in kernels[:-1] or (depth > 0 and kernels[0] < 3)
-            plans.append(AxisPlan((3 in strides) + 2 * (blind or share < _CENTRED), kernels, strides, field))
+        faults = {
+            1: 3 in strides,
+            2: share < _CENTRED or 1 in kernels[:-1],
+            _LAST_RESORT: share < _LOPSIDED or (depth > 0 and kernels[0] < 3),
+        }
+        oddity = sum(weight for weight, found in faults.items() if found)
+        plans.append(AxisPlan(oddity, kernels, strides, field))
     return sorted(plans)
 
 
