@@ -11,15 +11,27 @@ from typing import Any
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a temporary name with the same extensions, and move it onto `path` on success."""
+def atomic_path(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary name with the same extensions, and move it onto `path` on success.
+
+    A `durable` file reaches the disk first, so that not even a power cut loses both versions.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield temporary
+        if durable:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of a writer that was killed. No other writer may be at work in `folder`."""
+    for leftover in folder.glob(f".{'[0-9a-f]' * 8}-*"):
+        leftover.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -17,7 +17,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-RECORD_KEYS = ("format", "bundle", "command", "demo", "data", "preparation", "inference", "versions", "hardware")
+RECORD_KEYS = (
+    "format",
+    "bundle",
+    "command",
+    "demo",
+    "data",
+    "preparation",
+    "inference",
+    "versions",
+    "hardware",
+)
 """The keys of `config.json` that describe the run. All others are its settings."""
 
 
@@ -57,7 +67,9 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError):
             raise RfsegError(f"{self.path} is not a run folder: it has no config.json from rfseg.") from None
         if number != FORMAT:
-            raise RfsegError(f"{self.path} has format {number}, from a newer rfseg. Upgrade rfseg to open it.")
+            raise RfsegError(
+                f"{self.path} has format {number}, from a newer rfseg. Upgrade rfseg to open it."
+            )
         return dict(config)
 
     def settings(self) -> dict[str, Any]:

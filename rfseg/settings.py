@@ -81,6 +81,13 @@ class Settings(BaseModel):
     device: str = Field("auto", description="auto, cpu, cuda or cuda:N")
     precision: Precision = Field("auto", description="auto, float32, bfloat16 or float16")
 
+    def filled_from(self, defaults: Mapping[str, Any]) -> "Settings":
+        """A copy in which each setting that is still None takes its value from `defaults`."""
+        still_open = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        if self.spacing:
+            still_open.pop("image_size", None)  # either one decides the grid
+        return self.model_copy(update=still_open)
+
     @field_validator("*", mode="before")
     @classmethod
     def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:

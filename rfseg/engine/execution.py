@@ -34,7 +34,9 @@ class Execution:
         """Move a network to the device, in place, with its weights channels-last where that is safe."""
         network.to(self.device)
         # Other code may call `view` on its activations, which fails in that layout.
-        if all(type(part).__module__.startswith(("torch.", "monai.", "rfseg.")) for part in network.modules()):
+        if all(
+            type(part).__module__.startswith(("torch.", "monai.", "rfseg.")) for part in network.modules()
+        ):
             for weight in network.parameters():
                 if weight.ndim in _CHANNELS_LAST:
                     weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
@@ -80,7 +82,9 @@ def _choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if gpus else "cpu"
     if name not in present:
-        raise RfsegError(f"There is no device '{name}' here. Set device to one of: auto, {', '.join(present)}.")
+        raise RfsegError(
+            f"There is no device '{name}' here. Set device to one of: auto, {', '.join(present)}."
+        )
     return torch.device(name)
 
 

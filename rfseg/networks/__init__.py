@@ -1,5 +1,6 @@
 """The networks, as plain modules."""
 
+from rfseg.networks.amygnet import AmygNet
 from rfseg.networks.unet import UNet
 
-__all__ = ["UNet"]
+__all__ = ["AmygNet", "UNet"]
