@@ -3,12 +3,12 @@
 import hashlib
 import zlib
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rfseg import __version__
 from rfseg.data.cases import Case
 from rfseg.data.names import scan_files
 from rfseg.data.pairs import read_pair
@@ -16,6 +16,7 @@ from rfseg.data.scan import Geometry, Scan
 from rfseg.files import atomic_path, cache_folder, fingerprint, read_json, write_json
 
 ARRAYS = ("image", "label")
+_READERS = ("formats/*", "alignment", "decoded", "masks", "outlines", "pairs", "reading", "scan")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class DecodedCase:
     """A case that has been read. It holds no pixels and no open file, and can be pickled.
 
     Attributes:
-        key: A digest of all that decides the arrays.
+        key: A digest of both arrays and their geometry: it changes with any file or option that alters them.
         pixel_hash: A digest of the image's pixels, whatever their file format.
         constant: Whether the image is one value throughout.
         label_counts: How many pixels hold each value other than 0.
@@ -83,13 +84,7 @@ class DecodedCase:
 
 def decode(case: Case, reading: Reading, keep: bool) -> DecodedCase:
     """Read a case, unless the cache holds it intact. With `keep`, the cache holds it afterwards."""
-    # Names count too: the extension chooses the reader, and the notes quote them.
-    contents = [
-        [[(file.name, _digest(file)) for file in scan_files(path)] for path in paths]
-        for paths in (case.images, case.labels)
-    ]
-    key = fingerprint([__version__, contents, case.spacing, asdict(reading)])
-    entry = cache_folder() / "decoded" / key[:2] / key if keep else None
+    entry = _entry(case, reading) if keep else None
     facts = _stored_facts(entry) if entry else None
     if facts is None:
         image, label = reading.read(case)
@@ -102,7 +97,7 @@ def decode(case: Case, reading: Reading, keep: bool) -> DecodedCase:
         case=case,
         geometry=Geometry(**grid | {"shape": tuple(grid["shape"]), "spacing": spacing}),
         channels=facts["channels"],
-        key=key,
+        key=fingerprint([facts["pixel_hash"], facts["label_hash"], grid]),
         pixel_hash=facts["pixel_hash"],
         constant=facts["constant"],
         label_counts=dict(facts["label_counts"]),
@@ -113,17 +108,48 @@ def decode(case: Case, reading: Reading, keep: bool) -> DecodedCase:
     )
 
 
+def _entry(case: Case, reading: Reading) -> Path:
+    # Names count too: the extension chooses the reader, and the notes quote them.
+    contents = [
+        [[(file.name, _digest(file)) for file in scan_files(path)] for path in paths]
+        for paths in (case.images, case.labels)
+    ]
+    name = fingerprint([_readers_digest(), contents, case.spacing, asdict(reading)])
+    return cache_folder() / "decoded" / name[:2] / name
+
+
+@cache
+def _readers_digest() -> str:
+    """A corrected reader must not be served its predecessor's arrays, even under one version number."""
+    sources = [path for name in _READERS for path in sorted(Path(__file__).parent.glob(f"{name}.py"))]
+    return fingerprint([_digest(path) for path in sources])
+
+
+def _array_digest(array: np.ndarray, dtype: np.dtype | str) -> str:
+    digest = hashlib.sha256(f"{array.shape}{dtype}".encode())
+    for block in np.nditer(
+        array,
+        ["external_loop", "buffered"],
+        [["readonly", "contig"]],
+        [dtype],
+        "C",
+        "unsafe",
+        buffersize=2**16,
+    ):
+        digest.update(block)
+    return digest.hexdigest()[:32]
+
+
 def _facts(case: Case, image: Scan, label: Scan) -> dict[str, Any]:
     values, counts = np.unique(label.pixels[label.pixels != 0], return_counts=True)
-    pixels = hashlib.sha256(repr(image.pixels.shape).encode())
-    pixels.update(np.ascontiguousarray(image.pixels, dtype="<f4").data)
     notes = list(dict.fromkeys([*image.notes, *label.notes]))
     for path in (*case.images, *case.labels):
         notes = [note.replace(str(path), path.name) for note in notes]
     return {
         "geometry": asdict(image.geometry),
         "channels": len(image.pixels),
-        "pixel_hash": pixels.hexdigest()[:32],
+        "pixel_hash": _array_digest(image.pixels, "<f4"),
+        "label_hash": _array_digest(label.pixels, label.pixels.dtype),
         "constant": all(bool(channel.min() == channel.max()) for channel in image.pixels),
         "label_counts": [[int(value), int(count)] for value, count in zip(values, counts, strict=True)],
         "segment_names": list(label.segment_names.items()),
