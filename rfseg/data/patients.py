@@ -54,7 +54,7 @@ def assign_patients(dataset: Dataset, base: Path) -> Dataset:
     """
     rule, cases = dataset.description.patient, dataset.cases
     if rule is None:
-        return dataset if all(case.patient for case in cases) else _without_a_rule(dataset)
+        return _without_a_rule(dataset)
     patients = _follow(rule, cases, base)
     step = dataset.description.numbers_per_patient
     if step > 1:
