@@ -10,7 +10,7 @@ from monai.utils import MetaKeys
 from torch import Tensor
 
 from rfseg.errors import RfsegError
-from rfseg.metrics.label_maps import as_label_map
+from rfseg.metrics.label_maps import as_label_map, labels_in
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,22 @@ def _case(prediction: Tensor, reference: Tensor, spacing: tuple[float, ...] | No
             "Give both the same classes, with the background first."
         )
     classes = channels.pop() if channels else None
-    true = _strongest(reference, "reference") if len(reference) > 1 else as_label_map(reference[0])
+    if prediction.is_floating_point() and prediction.max().isnan():
+        raise RfsegError("A prediction holds NaN, so it cannot be scored. Check the network and its input.")
+    true = _strongest(_shares(reference, "reference")) if len(reference) > 1 else as_label_map(reference[0])
     if len(prediction) > 1:
-        predicted = _strongest(prediction, "prediction")
+        predicted = _strongest(prediction if _are_logits(prediction) else _shares(prediction, "prediction"))
     elif _is_label_map(prediction):
         predicted = as_label_map(prediction[0])
     else:
-        # Logits that all fall between 0 and 1 would call the whole image foreground, and barely so.
-        probabilities = prediction.min() >= 0 and prediction.max() <= 1
-        predicted, classes = as_label_map(prediction[0] > (0.5 if probabilities else 0)), 2
-        _check_finite(prediction, "prediction")
+        predicted, classes = as_label_map(prediction[0] > (0 if _are_logits(prediction) else 0.5)), 2
+    if classes == 2 and labels_in(true) == [255]:
+        true = true.clamp_max(1)
     for label_map in predicted, true:
         if classes and not 0 <= int(label_map.min()) <= int(label_map.max()) < classes:
             raise RfsegError(
                 f"The channels stand for classes 0 to {classes - 1}, but a label map holds "
-                f"{label_map.unique().tolist()}. Give both as label maps with the same values."
+                f"{labels_in(label_map)}. Give both as label maps with the same values."
             )
     return EvaluatedCase(predicted, true, spacing, classes)
 
@@ -85,25 +86,24 @@ def _is_label_map(values: Tensor) -> bool:
     return not values.is_floating_point() or bool(((values.frac() == 0) & (values >= 0)).all())
 
 
-def _strongest(channels: Tensor, role: str) -> Tensor:
-    """The number of each pixel's largest channel."""
-    _check_finite(channels, role)
-    # Logits take values outside 0 to 1. One-hot channels and probabilities must add up to 1.
-    if channels.min() >= 0 and channels.max() <= 1:
-        error = (channels.sum(0, dtype=torch.float32) - 1).abs().max()
-        if error > 0.05:
-            raise RfsegError(
-                f"The {role}'s {len(channels)} channels do not add up to 1 at every pixel, so they overlap "
-                "or leave out the background. Score each channel by itself, or give one label map."
-            )
+def _are_logits(values: Tensor) -> bool:
+    """Whether values leave the range of probabilities, by more than blending tiles can explain."""
+    return values.is_floating_point() and bool(values.min() < 0 or values.max() > 1.01)
+
+
+def _shares(channels: Tensor, role: str) -> Tensor:
+    """The channels, if they are one-hot or probabilities of classes that exclude each other."""
+    if not (channels.sum(0, dtype=torch.float32) - 1).abs().max() < 0.05:
+        raise RfsegError(
+            f"The {role}'s {len(channels)} channels do not add up to 1 at every pixel: they overlap, leave "
+            "out the background, or are not channels. Give one label map, with a channel axis of length 1."
+        )
+    return channels.view(torch.uint8) if channels.dtype == torch.bool else channels
+
+
+def _strongest(channels: Tensor) -> Tensor:
     # On a CPU, max is several times faster than argmax along the first axis.
-    strongest = (channels.view(torch.uint8) if channels.dtype == torch.bool else channels).max(0).indices
-    return strongest.to(torch.uint8 if len(channels) <= 256 else torch.int32)
-
-
-def _check_finite(values: Tensor, role: str) -> None:
-    if values.is_floating_point() and values.max().isnan():
-        raise RfsegError(f"The {role} holds NaN, so it cannot be scored. Check the network and its input.")
+    return channels.max(0).indices.to(torch.uint8 if len(channels) <= 256 else torch.int32)
 
 
 def _spacing_of(reference: Tensor) -> Sequence[float] | None:

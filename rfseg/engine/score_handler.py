@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ from monai.handlers import from_engine
 
 from rfseg.engine.outputs import EvaluatedCase, unpack_cases
 from rfseg.errors import RfsegError
-from rfseg.metrics import MEASURES, LabelScore, score_labels
+from rfseg.metrics import MEASURES, LabelScore, labels_in, score_labels
 
 _PREDICTION_AND_LABEL = from_engine(["pred", "label"])
 
@@ -42,7 +43,7 @@ class SegmentationScores(Metric):
         tolerance: float = 1.0,
         output_transform: Callable[[Any], Sequence[Any]] = _PREDICTION_AND_LABEL,
     ) -> None:
-        self.labels = labels
+        self.labels = None if labels is None else list(labels)
         self.spacing = spacing
         self.tolerance = tolerance
         super().__init__(output_transform, skip_unrolling=True)
@@ -51,7 +52,7 @@ class SegmentationScores(Metric):
         self.cases: list[list[LabelScore]] = []
 
     def update(self, output: Sequence[Any]) -> None:
-        for case in unpack_cases(output):
+        for case in map(self._in_one_value, unpack_cases(output)):
             spacing = case.spacing if self.spacing is None else self.spacing
             labels = self._labels_of(case)
             self.cases.append(score_labels(case.prediction, case.reference, labels, spacing, self.tolerance))
@@ -79,11 +80,22 @@ class SegmentationScores(Metric):
     ) -> None:
         super().attach(engine, name, usage)
 
+    def _in_one_value(self, case: EvaluatedCase) -> EvaluatedCase:
+        """A binary prediction of 1 and a reference of 255 are one label, unless several labels are listed."""
+        label, *others = self.labels or [255]
+        if others or label not in (1, 255) or labels_in(case.reference) != [255]:
+            return case
+        if labels_in(case.prediction) not in ([], [1]):
+            return case
+        return replace(
+            case, prediction=case.prediction.bool() * label, reference=case.reference.bool() * label
+        )
+
     def _labels_of(self, case: EvaluatedCase) -> Sequence[int]:
         if self.labels is None:
             if case.classes:
                 return range(1, case.classes)
-            return sorted({*case.prediction.unique().tolist(), *case.reference.unique().tolist()} - {0})
+            return sorted({*labels_in(case.prediction), *labels_in(case.reference)})
         if case.classes and max(self.labels, default=0) >= case.classes:
             raise RfsegError(
                 f"labels is {list(self.labels)}, but the channels stand for classes 0 to {case.classes - 1}. "

@@ -15,7 +15,7 @@ from torch import Tensor
 from rfseg.metrics.label_maps import CHUNK, coordinates
 from rfseg.metrics.surfaces import Surface
 
-# Costs are in units of one compared pair.
+# Costs are in units of one compared pair, and radii in units of the finest spacing.
 _TRANSFORM_OVERHEAD = 1_000_000
 _POINT_COST = 30
 _FIRST_RADIUS = 3
@@ -105,59 +105,61 @@ class _Search:
         return slice(min(box[0].start, lowest[0]), max(box[0].stop, highest[0] + 1)), box[1], box[2]
 
     def _transform(self, points: Tensor, reach: Sequence[int]) -> Tensor:
-        """Squared distances to the nearest target pixel within `reach` along each axis; else larger ones."""
+        """Squared distances that are exact where the nearest pixel is within `reach`, and else too large."""
         box = self._crop(points, reach)
         columns = _along_first_axis(self.outlines[box], self.target.label, self.spacing[0])
         _, height, width = columns.shape
         x, y, z = (points[axis] - box[axis].start for axis in range(3))
-        _, row_of, counts = (points[0] * self.outlines.shape[1] + points[1]).unique_consecutive(
-            return_inverse=True, return_counts=True
-        )
+
+        # The second axis is searched once for each row that holds a point, and the third once for each point.
+        row_numbers = points[0] * self.outlines.shape[1] + points[1]
+        _, row_of, counts = row_numbers.unique_consecutive(return_inverse=True, return_counts=True)
         heads = counts.cumsum(0) - counts
-        y_first, y_squares = _windows(height, reach[1], self.spacing[1], y[heads])
-        z_first, z_squares = _windows(width, reach[2], self.spacing[2], z)
-        y_size, z_size = y_squares.size, z_squares.size
-        sheets = columns.view(-1).unfold(0, y_size * width, width)
-        sheet_of = x[heads] * height + y_first
+        across = _Windows(y[heads], height, reach[1], self.spacing[1])
+        along = _Windows(z, width, reach[2], self.spacing[2])
+        sheets = columns.view(-1).unfold(0, across.size * width, width)
+        sheet_of = x[heads] * height + across.first
 
         found = columns.new_empty(len(z))
-        block = _block_size(points)
-        rows = max(1, block // (y_size * width))
-        edges = [*heads[::rows].tolist(), len(z)]
-        for row, (start, stop) in zip(range(0, len(heads), rows), pairwise(edges), strict=True):
-            some_rows = slice(row, row + rows)
-            sheet = sheets.index_select(0, sheet_of[some_rows]).view(-1, y_size, width)
-            lines = sheet.add_(y_squares[some_rows].unsqueeze(2)).amin(1).view(-1).unfold(0, z_size, 1)
-            for first in range(start, stop, max(1, block // z_size)):
-                some = slice(first, min(stop, first + max(1, block // z_size)))
-                line = lines.index_select(0, (row_of[some] - row) * width + z_first[some])
-                torch.amin(line.add_(z_squares[some]), 1, out=found[some])
+        rows_at_once = max(1, _block_size(points) // (across.size * width))
+        points_at_once = max(1, _block_size(points) // along.size)
+        line_of = row_of % rows_at_once * width + along.first
+        edges = [*heads[::rows_at_once].tolist(), len(z)]
+        for block, (start, stop) in enumerate(pairwise(edges)):
+            rows = slice(block * rows_at_once, (block + 1) * rows_at_once)
+            sheet = sheets.index_select(0, sheet_of[rows]).view(-1, across.size, width)
+            lines = _least(sheet.add_(across.squares(rows).unsqueeze(2))).view(-1).unfold(0, along.size, 1)
+            for first in range(start, stop, points_at_once):
+                some = slice(first, min(stop, first + points_at_once))
+                found[some] = _least(lines.index_select(0, line_of[some]).add_(along.squares(some)))
         return found
 
 
-class _Squares:
-    """Squared lengths from each position to the pixels of its window, looked up a block at a time."""
+class _Windows:
+    """The pixels within reach of each position along one axis: `size` of them, from `first` on."""
 
-    def __init__(self, offsets: Tensor, size: int, step: float) -> None:
+    def __init__(self, positions: Tensor, length: int, reach: int, step: float) -> None:
+        self.size = min(length, 2 * reach + 1)
+        self.first = (positions - reach).clamp_(0, length - self.size)
+        offsets = self.first - positions
         lowest, highest = int(offsets.min()), int(offsets.max())
-        lengths = torch.arange(lowest, highest + size, dtype=torch.float64, device=offsets.device) * step
-        self.table = lengths.square().float().unfold(0, size, 1)
-        self.rows = offsets - lowest
-        self.size = size
+        lengths = torch.arange(lowest, highest + self.size, dtype=torch.float64, device=offsets.device) * step
+        self._table = lengths.square().float().unfold(0, self.size, 1)
+        self._rows = offsets - lowest
 
-    def __getitem__(self, some: slice) -> Tensor:
-        return self.table.index_select(0, self.rows[some])
+    def squares(self, some: slice) -> Tensor:
+        """Squared lengths from some of the positions to the pixels of their windows."""
+        return self._table.index_select(0, self._rows[some])
 
 
-def _windows(length: int, reach: int, step: float, positions: Tensor) -> tuple[Tensor, _Squares]:
-    size = min(length, 2 * reach + 1)
-    first = (positions - reach).clamp_(0, length - size)
-    return first, _Squares(first - positions, size, step)
+def _least(squares: Tensor) -> Tensor:
+    """The minimum along axis 1. Floats from 0 up sort as their bits do, and integers need no test for NaN."""
+    return squares.view(torch.int32).amin(1).view(torch.float32)
 
 
 def _along_first_axis(outlines: Tensor, label: int, step: float) -> Tensor:
     """Squared distance from every pixel to the nearest `label` in its own column; infinite if none is."""
-    pixels = torch.where(outlines == label, *torch.tensor([0, math.inf], dtype=torch.float32))
+    pixels = torch.where(outlines == label, *outlines.new_tensor([0, math.inf], dtype=torch.float32))
     planes = pixels.unbind()
     one = pixels.new_ones(())
     for before, plane in (*pairwise(planes), *pairwise(planes[::-1])):

@@ -35,6 +35,14 @@ def check_labels(labels: Sequence[int]) -> list[int]:
     return values
 
 
+def labels_in(label_map: Tensor) -> list[int]:
+    """The values other than 0 that a label map holds, in ascending order."""
+    label_map = as_label_map(label_map)
+    values = label_map[foreground_box(label_map)].permute(memory_order(label_map)).flatten()
+    found = {value for some in values.split(CHUNK) for value in some.unique_consecutive().unique().tolist()}
+    return sorted(found - {0})
+
+
 def label_positions(values: Tensor, labels: Sequence[int]) -> Tensor:
     """Where each value stands in `labels`, or `len(labels)` for a value that is not there."""
     known, order = torch.tensor(labels, device=values.device).sort()
@@ -48,14 +56,24 @@ def differs(first: Tensor, second: Tensor | int) -> Tensor:
     return torch.ne(first, second, out=torch.empty_like(first)).to(torch.uint8)
 
 
+def memory_order(values: Tensor) -> list[int]:
+    """The axes from the outermost in memory to the innermost. NIfTI files store them last to first."""
+    return sorted(range(values.ndim), key=values.stride, reverse=True)
+
+
 def foreground_box(*label_maps: Tensor) -> Box:
     """The smallest box around every non-zero pixel of the maps, or their first pixel if there is none."""
-    box = [slice(0, size) for size in label_maps[0].shape]
+    axes = memory_order(label_maps[0])
     masks = [each if each.dtype == torch.uint8 else each.bool().view(torch.uint8) for each in label_maps]
-    for axis in range(len(box)):
-        others = [other for other in range(len(box)) if other != axis]
-        used = torch.stack([mask[tuple(box)].amax(others) for mask in masks]).amax(0).nonzero()[:, 0].tolist()
-        box[axis] = slice(used[0], used[-1] + 1) if used else slice(0, 1)
+    masks = [mask.permute(axes) for mask in masks]
+    box = [slice(0, 1)] * len(axes)
+    for axis in axes:
+        planes = torch.stack([mask.reshape(len(mask), -1).amax(1) for mask in masks])
+        used = planes.amax(0).nonzero()[:, 0].tolist()
+        if not used:
+            break
+        box[axis] = slice(used[0], used[-1] + 1)
+        masks = [mask[box[axis]].amax(0) for mask in masks]
     return tuple(box)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+import cc3d
 import numpy as np
 import torch
-from skimage.measure import label as number_regions
 from torch import Tensor
 
 from rfseg.errors import RfsegError
-from rfseg.metrics.label_maps import as_label_map, check_labels, foreground_box
+from rfseg.metrics.label_maps import as_label_map, check_labels, differs, foreground_box
 
 
 def count_regions(label_map: Tensor, labels: Sequence[int]) -> list[int]:
@@ -21,7 +21,8 @@ def count_regions(label_map: Tensor, labels: Sequence[int]) -> list[int]:
 def count_isolated_regions(prediction: Tensor, reference: Tensor, labels: Sequence[int]) -> list[int]:
     """How many of each label's predicted regions share no pixel with that label in the reference."""
     numbers, owners = _regions(prediction)
-    owners[numbers[(prediction == reference).cpu().numpy()]] = 0
+    shared = differs(prediction, 0) & ~differs(prediction, reference)
+    owners[numbers[shared.view(torch.bool).cpu().numpy()]] = 0
     return _tally(owners, labels)
 
 
@@ -47,10 +48,12 @@ def keep_largest_regions(label_map: Tensor, counts: Mapping[int, int]) -> Tensor
 
 def _regions(label_map: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's region number (0 for the background), and each region's label."""
-    values = label_map.cpu().numpy()
-    numbers, count = number_regions(values, return_num=True)
+    values = label_map.contiguous().cpu().numpy()
+    # One pass for all labels. SciPy needs one for each, and scikit-image is ten times slower on solid shapes.
+    numbers, count = cc3d.connected_components(values, return_N=True)
     owners = np.zeros(count + 1, dtype=values.dtype)
-    owners[numbers] = values
+    inside = values != 0
+    owners[numbers[inside]] = values[inside]
     return numbers, owners
 
 

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from rfseg.errors import RfsegError
 from rfseg.metrics.distances import nearest_distances
-from rfseg.metrics.label_maps import CHUNK, as_label_map, check_labels, foreground_box
+from rfseg.metrics.label_maps import CHUNK, as_label_map, check_labels, foreground_box, memory_order
 from rfseg.metrics.overlap import overlap_counts
 from rfseg.metrics.regions import count_isolated_regions
 from rfseg.metrics.surfaces import Surface, find_surfaces
 
 Status = Literal["ok", "missed", "spurious", "absent"]
+Unit = Literal["mm", "px"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class LabelScore:
     assd: float
     hd95: float
     surface_dice: float
-    unit: Literal["mm", "px"]
+    unit: Unit
     reference_volume: float
     predicted_volume: float
     isolated_regions: int
@@ -83,40 +84,56 @@ def score_labels(
     diagonal = math.hypot(*(size * step for size, step in zip(reference.shape, steps, strict=True)))
 
     # No score depends on the order of the axes, so take them as they lie in memory.
-    order = sorted(range(reference.ndim), key=reference.stride, reverse=True)
-    prediction, reference, steps = (
-        prediction.permute(order),
-        reference.permute(order),
-        [steps[i] for i in order],
-    )
-    box = foreground_box(prediction, reference)
-    common = torch.promote_types(prediction.dtype, reference.dtype)
-    prediction, reference = (each[box].to(common).contiguous() for each in (prediction, reference))
+    order = memory_order(reference)
+    steps = [steps[axis] for axis in order]
+    prediction, reference = _cropped(prediction.permute(order), reference.permute(order))
 
     isolated = count_isolated_regions(prediction, reference, labels)
     counts = overlap_counts(prediction, reference, labels).tolist()
     predicted_surfaces, true_surfaces = find_surfaces(prediction, labels), find_surfaces(reference, labels)
+    unit: Unit = "px" if spacing is None else "mm"
     scores = []
     for label, (both, predicted, true), regions in zip(labels, counts, isolated, strict=True):
-        measures: Sequence[float] = [math.nan] * len(MEASURES)
-        if predicted and true:
-            distances = _compare_surfaces(predicted_surfaces[label], true_surfaces[label], steps, tolerance)
-            measures = (*_overlap(both, predicted, true, pixels), *distances)
-        elif predicted or true:
-            measures = (*_overlap(both, predicted, true, pixels), diagonal, diagonal, 0.0)
-        scores.append(
-            LabelScore(
-                label=label,
-                status=("ok" if predicted else "missed") if true else ("spurious" if predicted else "absent"),
-                **dict(zip(MEASURES, measures, strict=True)),
-                unit="px" if spacing is None else "mm",
+        score = absent_score(label, unit)
+        if predicted or true:
+            distances = (diagonal, diagonal, 0.0)
+            if predicted and true:
+                distances = _compare_surfaces(
+                    predicted_surfaces[label], true_surfaces[label], steps, tolerance
+                )
+            measures: dict[str, Any] = dict(
+                zip(MEASURES, _overlap(both, predicted, true, pixels) + distances, strict=True)
+            )
+            score = replace(
+                score,
+                status=("ok" if predicted else "missed") if true else "spurious",
                 reference_volume=true * math.prod(steps),
                 predicted_volume=predicted * math.prod(steps),
                 isolated_regions=regions,
                 reference_surface=true_surfaces[label].area(steps) if true else 0.0,
+                **measures,
             )
-        )
+        scores.append(score)
     return scores
+
+
+def absent_score(label: int, unit: Unit) -> LabelScore:
+    """The row of a label that neither map holds."""
+    return LabelScore(
+        label=label,
+        status="absent",
+        unit=unit,
+        reference_volume=0.0,
+        predicted_volume=0.0,
+        isolated_regions=0,
+        reference_surface=0.0,
+        **dict.fromkeys(MEASURES, math.nan),
+    )
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < math.inf:
+        raise RfsegError(f"tolerance is {tolerance}. Give a distance of 0 or more.")
 
 
 def _check_case(prediction: Tensor, reference: Tensor, spacing: Sequence[float], tolerance: float) -> None:
@@ -127,8 +144,20 @@ def _check_case(prediction: Tensor, reference: Tensor, spacing: Sequence[float],
         )
     if len(spacing) != reference.ndim or not all(0 < step < math.inf for step in spacing):
         raise RfsegError(f"spacing is {spacing}. Give one positive number for each of {reference.ndim} axes.")
-    if not 0 <= tolerance < math.inf:
-        raise RfsegError(f"tolerance is {tolerance}. Give a distance of 0 or more.")
+    check_tolerance(tolerance)
+
+
+def _cropped(*label_maps: Tensor) -> list[Tensor]:
+    """The maps cut to their foreground, contiguous, and in the narrowest type that holds their values."""
+    box = foreground_box(*label_maps)
+    crops = [each[box].contiguous() for each in label_maps]
+    ends = [int(end) for crop in crops if crop.dtype != torch.uint8 for end in crop.aminmax()]
+    dtype = next(
+        dtype
+        for dtype in (torch.uint8, torch.int16, torch.int32, torch.int64)
+        if all(torch.iinfo(dtype).min <= end <= torch.iinfo(dtype).max for end in ends)
+    )
+    return [crop.to(dtype) for crop in crops]
 
 
 def _overlap(both: int, predicted: int, true: int, pixels: int) -> tuple[float, ...]:
