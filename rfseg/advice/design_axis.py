@@ -22,7 +22,7 @@ class AxisPlan(NamedTuple):
     field: int
 
     def deepened(self, depth: int, thick: bool) -> "AxisPlan":
-        """The same field in a deeper network, whose top levels leave this axis alone, as suits a thick one."""
+        """The same field in a deeper network whose top levels skip this axis, as suits a thick one."""
         idle = (1,) * (depth - len(self.strides))
         oddity = self.oddity + (0 if thick else _LAST_RESORT * len(idle))
         return AxisPlan(oddity, idle + self.kernels, idle + self.strides, self.field)
