@@ -111,7 +111,7 @@ def _reoriented(pixels: np.ndarray, to_mask: np.ndarray, shape: tuple[int, ...])
     if not _close(to_mask, exact):
         return None
     turned = pixels.transpose(order)
-    return np.flip(turned, flipped).copy(order="K") if flipped else turned
+    return np.flip(turned, tuple(flipped)).copy(order="K") if flipped else turned
 
 
 def _covers_same_anatomy(mask: Scan, to_mask: np.ndarray, onto: Geometry) -> bool:

@@ -82,40 +82,50 @@ def _threshold(pixels: np.ndarray, low: float, high: float, lossy: bool, whole: 
         return (pixels > 0).view(np.uint8) if np.mean(pixels[pixels > 0] > 1) < 0.1 else None
     value = next((full for full in (1, 255, 65535) if 0.75 * full <= high <= 1.35 * full), None)
     height = float(np.median(pixels[pixels > high / 2])) if lossy and high < 255 else value
-    if height is None or low < -0.35 * height:
+    if height is None or low < -0.35 * height or (whole and not lossy and _has_other_labels(pixels)):
         return None
-    from scipy import ndimage
-
     inside = pixels >= height / 2
-    between = (pixels > 0.15 * height) & (pixels < 0.85 * height)
-
-    def near(region: np.ndarray, reach: int) -> np.ndarray:
-        return ndimage.maximum_filter(region, 2 * reach + 1)
-
-    def mostly(condition: np.ndarray, among: np.ndarray, share: float) -> bool:
-        return np.count_nonzero(condition & among) >= share * np.count_nonzero(among)
-
-    if whole and not lossy:
-        other = (pixels != 0) & (pixels != pixels.max())
-        if not mostly(~_is_flat(pixels), other, 0.7):
-            return None
-        # A few thin labels are no blur, unless they line the edge of the highest one all round.
-        if len(np.unique(pixels[other])) <= 8 and not (
-            mostly(near(pixels == high, 2) & near(pixels == 0, 2), other, 0.95)
-            and mostly(~near(pixels == 0, 1) | near(other, 1), pixels == high, 0.5)
-            and len(np.unique(pixels[other])) > 1
-        ):
-            return None
     at_top = np.abs(pixels - np.float32(height)) < 0.05 * height
+    between = (pixels > 0.15 * height) & (pixels < 0.85 * height)
+    # Away from its edge a blurred mask is level, and all that lies between its levels slopes along that edge.
     blurred = (
-        mostly(at_top, inside, 0.2)
-        and mostly(at_top, ~near(~inside, 3), 0.6)
-        and mostly(pixels < 0.02 * height, ~near(inside, 3), 0.6)
-        and mostly(near(inside, 8) & near(~inside, 8), between, 0.95)
-        and mostly(~_is_flat(pixels), between, 0.8)
-        and (lossy or mostly(~between, np.ones_like(between), 0.5))
+        _share(at_top, inside) >= 0.2
+        and _share(at_top, ~_near(~inside, 3)) >= 0.6
+        and _share(pixels < 0.02 * height, ~_near(inside, 3)) >= 0.6
+        and _share(_near(inside, 8) & _near(~inside, 8), between) >= 0.95
+        and _share(~_is_flat(pixels), between) >= 0.8
     )
     return smallest_integers(inside * np.int32(255 if lossy else height)) if blurred else None
+
+
+def _has_other_labels(pixels: np.ndarray) -> bool:
+    """Whether the values between 0 and the highest are labels, rather than the highest one's soft edge."""
+    top = pixels == pixels.max()
+    other = (pixels != 0) & ~top
+    if _share(_is_flat(pixels), other) > 0.3:
+        return True
+    values = np.unique(pixels[other])
+    if len(values) > 8:
+        return False
+    # A few thin labels pass for a soft edge only if they line the highest one, and nothing else.
+    return bool(
+        len(values) == 1
+        or values[-1] < 0.1 * pixels.max()
+        or _share(_near(top, 3) & _near(pixels == 0, 3), other) < 0.95
+        or _share(_near(other, 1), top & _near(~top, 1)) < 0.5
+    )
+
+
+def _share(condition: np.ndarray, among: np.ndarray) -> float:
+    """The share of the pixels `among` that meet a condition; 1 if there are none."""
+    total = np.count_nonzero(among)
+    return np.count_nonzero(condition & among) / total if total else 1.0
+
+
+def _near(region: np.ndarray, reach: int) -> np.ndarray:
+    from scipy import ndimage
+
+    return ndimage.maximum_filter(region, 2 * reach + 1)
 
 
 def _is_flat(pixels: np.ndarray) -> np.ndarray:
@@ -192,7 +202,7 @@ def _join_segments(
     named = 0
     for segment, value in zip(stored.segments, values, strict=True):
         region = stored.pixels[segment.layer] == segment.value
-        named += np.count_nonzero(region)
+        named += int(np.count_nonzero(region))
         if value == 0:
             continue
         taken = labels[region]

@@ -10,11 +10,13 @@ from rfseg.errors import RfsegError
 # The module of `rfseg.data.formats` that reads each extension. The first match counts.
 _FAMILIES = {
     **dict.fromkeys((".nii.gz", ".nii", ".hdr.gz", ".hdr", ".mgz", ".mgh.gz", ".mgh"), "nifti"),
-    **dict.fromkeys((".seg.nrrd", ".nrrd", ".seg.nhdr", ".nhdr", ".mha", ".mhd"), "itk"),
+    **dict.fromkeys((".seg.nrrd", ".nrrd", ".seg.nhdr", ".nhdr"), "nrrd"),
+    **dict.fromkeys((".mha", ".mhd"), "metaimage"),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "picture"),
     **dict.fromkeys((".ome.tif", ".ome.tiff", ".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
+VOLUME_FAMILIES = ("nifti", "nrrd", "metaimage")
 _KEPT_FOR_MASKS = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".mha", ".png")
 _JUNK_PREFIXES = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
@@ -64,7 +66,7 @@ def find_scans(folder: Path) -> list[Path]:
         real = current.resolve()
         if real in parents:  # a link back up the tree
             continue
-        dicom = []
+        dicom: list[Path] = []
         for entry in _visible(current):
             path = current / entry.name
             if entry.is_dir():
@@ -89,18 +91,18 @@ def scan_files(path: Path) -> list[Path]:
     if ending.startswith(".hdr"):
         halves = (path.with_name(stem(path) + end) for end in (".img", ".img.gz", ".IMG", ".IMG.GZ"))
         return [path, *islice((half for half in halves if half.is_file()), 1)]
-    if _FAMILIES.get(ending) == "itk" and path.is_file():
-        fields = text_header(path)
+    if _FAMILIES.get(ending) in ("nrrd", "metaimage") and path.is_file():
+        fields, _ = text_header(path)
         name = fields.get("elementdatafile") or fields.get("datafile")
         if name and name.upper() != "LOCAL" and os.path.isfile(path.parent / name):  # noqa: PTH113
             return [path, path.parent / name]
     return [path]
 
 
-def text_header(path: Path) -> dict[str, str]:
-    """The fields of a NRRD or MetaImage header, with keys in lower case and without spaces.
+def text_header(path: Path) -> tuple[dict[str, str], int]:
+    """A NRRD or MetaImage header's fields, with keys in lower case and without spaces, and its length.
 
-    SimpleITK reads these formats, but does not tell where the data lie or which fields were left out.
+    SimpleITK does not tell where the data lie, or which fields were left out.
     """
     fields = {}
     with path.open("rb") as file:
@@ -111,7 +113,7 @@ def text_header(path: Path) -> dict[str, str]:
                 fields[match[1].replace(" ", "").lower()] = match[2].strip()
             if "elementdatafile" in fields:
                 break
-    return fields
+        return fields, file.tell()
 
 
 def mask_name(image_path: Path, spatial_dims: int) -> str:
@@ -119,7 +121,7 @@ def mask_name(image_path: Path, spatial_dims: int) -> str:
     ending = extension(image_path)
     if ending in _KEPT_FOR_MASKS:
         return image_path.name
-    needs_header = spatial_dims == 3 or _FAMILIES.get(ending) in ("nifti", "itk")
+    needs_header = spatial_dims == 3 or _FAMILIES.get(ending) in VOLUME_FAMILIES
     return stem(image_path) + (".nii.gz" if needs_header else ".png")
 
 

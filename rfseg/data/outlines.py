@@ -45,10 +45,12 @@ def _fill(lines: np.ndarray) -> np.ndarray:
 def _is_open(part: np.ndarray, lines: np.ndarray) -> bool:
     """Whether a shape, with its holes filled, is still only a line."""
     area = np.count_nonzero(part)
-    if area > 1.5 * np.count_nonzero(part & lines):
+    if area > 1.2 * np.count_nonzero(part & lines):
         return False
-    length = sum(part.shape)
-    return area < 0.5 * part.size and area < 12 * length if min(part.shape) > 3 else True
+    if min(part.shape) > 3 and area > 0.7 * part.size:  # a small solid spot
+        return False
+    width = max(5, max(part.shape) // 25)
+    return bool(ndimage.minimum_filter(part, width, mode="constant").sum() < 0.05 * area)
 
 
 def _join_arcs(arcs: list[np.ndarray]) -> list[np.ndarray]:

@@ -134,9 +134,9 @@ def _compact(pixels: np.ndarray) -> np.ndarray:
         dtype = np.dtype(np.float32)
     elif dtype.itemsize > 2:
         low, high = pixels.min(), pixels.max()
-        fitting = (
-            t for t in map(np.iinfo, (np.uint8, np.int16, np.uint16)) if t.min <= low and high <= t.max
+        ranges = (np.iinfo(np.uint8), np.iinfo(np.int16), np.iinfo(np.uint16))
+        dtype = next(
+            (kind.dtype for kind in ranges if kind.min <= low <= high <= kind.max), np.dtype(np.float32)
         )
-        dtype = next((limits.dtype for limits in fitting), np.dtype(np.float32))
     with np.errstate(over="ignore"):
         return pixels.astype(dtype, copy=not pixels.flags.writeable or min(pixels.strides) < 0)

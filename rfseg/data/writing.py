@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rfseg.data.formats import blaming
+from rfseg.data.formats import blaming, module_for
 from rfseg.data.formats.stored import Grid, placed_grid
 from rfseg.data.masks import smallest_integers
-from rfseg.data.names import extension, family
+from rfseg.data.names import VOLUME_FAMILIES, extension, family
 from rfseg.data.scan import Geometry
 from rfseg.errors import RfsegError
 from rfseg.files import atomic_path
@@ -37,11 +36,9 @@ def write_mask(mask: np.ndarray, path: Path, source: Path, geometry: Geometry) -
         with _writing(path, source) as temporary:
             picture.write(mask, temporary, source)
     elif ending.endswith((".nrrd", ".mha")):
-        from rfseg.data.formats import itk
-
         grid = _source_grid(source, geometry)
         with _writing(path, source) as temporary:
-            itk.write(_in_file_order(mask, grid), temporary, grid)
+            module_for(str(family(path))).write(_in_file_order(mask, grid), temporary, grid, source)
     else:
         _write_nifti(mask, path, source, geometry)
 
@@ -80,9 +77,9 @@ def _write_nifti(pixels: np.ndarray, path: Path, source: Path, geometry: Geometr
 def _source_grid(source: Path, geometry: Geometry) -> Grid:
     """The grid in the source file's own axes, with any single slice that reading left out."""
     kind = family(source)
-    if kind in ("nifti", "itk") or (kind == "dicom" and geometry.frames):
+    if kind in VOLUME_FAMILIES or (kind == "dicom" and geometry.frames):
         with blaming(source):
-            grid = import_module(f"rfseg.data.formats.{kind}").read_grid(source)
+            grid = module_for(str(kind)).read_grid(source)
         if tuple(grid.shape[axis] for axis in grid.axes) != tuple(geometry.shape):
             raise RfsegError(f"{source} has changed since it was read. Run the command again.")
         return grid

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from rfseg.data.formats.stored import Stored, Unusable
 from rfseg.data.names import family
@@ -19,6 +20,8 @@ def blaming(path: Path) -> Iterator[None]:
         raise
     except Unusable as error:
         raise RfsegError(f"{path} {error}") from error
+    except ImportError as error:
+        raise RfsegError(f"{path} needs a library that is missing ({error}). Reinstall rfseg.") from error
     except MemoryError as error:
         raise RfsegError(f"{path} does not fit in memory. Crop it, or use a machine with more.") from error
     except PermissionError as error:
@@ -41,4 +44,9 @@ def load(path: Path, as_mask: bool) -> Stored:
             "is not in a format that rfseg reads. Give NIfTI, Analyze (the .hdr), MGZ, NRRD, MetaImage, "
             "DICOM, PNG, TIFF, JPEG or BMP."
         )
-    return import_module(f"{__name__}.{kind}").read(path, as_mask)
+    return module_for(kind).read(path, as_mask)
+
+
+def module_for(kind: str) -> ModuleType:
+    """A family's module, whose library is imported only now."""
+    return import_module(f"{__name__}.{kind}")

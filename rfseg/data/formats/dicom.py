@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels
+from pydicom.pixels import apply_color_lut, apply_modality_lut, iter_pixels, pixel_array
 from pydicom.uid import JPEGBaseline8Bit, JPEGExtended12Bit
 
 from rfseg.data.formats import blaming, dicom_codecs
@@ -28,7 +28,7 @@ dicom_codecs.register()
 def read(path: Path, as_mask: bool) -> Stored:
     headers = _headers(path)
     grid, order = _arranged(headers, as_mask)
-    frames = []
+    frames: list[np.ndarray] = []
     for file, header in headers.items():
         with blaming(file) if file != path else nullcontext():
             frames += _frames(file, header, as_mask)
@@ -82,7 +82,8 @@ def _frames(path: Path, header: pydicom.Dataset, as_mask: bool) -> Iterator[np.n
     if not dicom_codecs.can_decode(syntax):
         raise Unusable(f"is compressed as {syntax.name}, which rfseg cannot unpack. Export it uncompressed.")
     count = 0
-    for frame in islice(iter_pixels(path), frame_count(header)):
+    frames = iter_pixels(path) if frame_count(header) > 1 else [pixel_array(path, index=0)]
+    for frame in islice(frames, frame_count(header)):
         yield np.moveaxis(np.atleast_3d(frame), -1, 0) if as_mask else _intensities(frame, (header, count))
         count += 1
     if count < frame_count(header):

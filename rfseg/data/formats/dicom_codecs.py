@@ -1,4 +1,4 @@
-"""A pydicom plugin for lossless JPEG and JPEG-LS, in which many hospital archives store their scans."""
+"""A pydicom plugin for lossless JPEG, 12-bit JPEG and JPEG-LS, which hospital archives often use."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from pydicom import uid
 from pydicom.pixels import get_decoder
 
 _CODECS = {
+    uid.JPEGExtended12Bit: "jpeg8_decode",
     uid.JPEGLossless: "jpeg8_decode",
     uid.JPEGLosslessSV1: "jpeg8_decode",
     uid.JPEGLSLossless: "jpegls_decode",
@@ -34,7 +35,7 @@ def is_available(syntax: str) -> bool:
 def decode(frame: bytes, runner: Any) -> bytes:
     import imagecodecs
 
-    # With the output given, a frame that claims another size than the header is refused before it is unpacked.
+    # With the output given, a frame that claims another size is refused before it is unpacked.
     shape = (runner.rows, runner.columns, runner.samples_per_pixel)
     out = np.empty(shape if shape[2] > 1 else shape[:2], np.uint8 if runner.bits_stored <= 8 else np.uint16)
     getattr(imagecodecs, _CODECS[runner.transfer_syntax])(frame, out=out)

@@ -26,10 +26,8 @@ def read_header(path: Path) -> pydicom.Dataset:
             "Convert it, as with `dcmconv +te`."
         )
     header = pydicom.dcmread(path, stop_before_pixels=True, defer_size=1 << 20)
-    if (
-        "Rows" not in header
-        and "Image Storage" in UID(header.file_meta.get("MediaStorageSOPClassUID") or "").name
-    ):
+    kind = UID(header.file_meta.get("MediaStorageSOPClassUID") or "").name
+    if "Rows" not in header and ("Image Storage" in kind or not len(header)):
         raise ValueError("its header stops short")
     return header
 

@@ -15,13 +15,13 @@ from rfseg.data.formats.stored import (
     DEFLATE_RATIO,
     Grid,
     Stored,
-    Unusable,
     check_complete,
     check_size,
+    data_file,
     placed_grid,
     rescaled,
 )
-from rfseg.data.names import extension, scan_files
+from rfseg.data.names import extension, stem
 
 # All that a mask takes from its image's header. The free-text fields can name the patient.
 _GEOMETRY_FIELDS = (
@@ -121,12 +121,10 @@ def _header(path: Path) -> Any:
 
 def _bytes(path: Path, header: Any, size: int) -> np.ndarray:
     """The stored pixels, read in chunks: nibabel would first fill all the memory that the header claims."""
-    data = scan_files(path)[-1]
+    data = data_file(path, f"{stem(path)}.img" if extension(path).startswith(".hdr") else None)
     offset = header.get_data_offset()
     if extension(path).startswith(".nii"):
         offset = offset or getattr(header, "single_vox_offset", 0)
-    elif extension(path).startswith(".hdr") and data == path:
-        raise Unusable("is only a header. Put its .img file beside it.")
     if offset > 1 << 28:
         raise ValueError(f"its pixels are said to start at byte {offset:,}")
     check_complete(size, data.stat().st_size * (DEFLATE_RATIO if _is_gzipped(data) else 1))

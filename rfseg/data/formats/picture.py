@@ -1,10 +1,12 @@
 """PNG, JPEG and BMP, through Pillow."""
 
+import io
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from rfseg.data.formats.stored import Grid, Stored, Unusable, check_size
 
@@ -14,11 +16,12 @@ _USUAL_DPI = (
     *(300, 330, 350, 360, 400, 500, 600, 720, 1200, 2400),
 )
 # Opened directly, since `Image.open` would warn of or refuse a large picture in words of its own.
-_DECODERS = {
+_DECODERS: dict[bytes, Callable[[Path], ImageFile.ImageFile]] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+_PNG_HEADER_BYTES = 33
 TURNED = "The picture was turned upright, as its orientation tag asks; its mask is upright too."
 
 
@@ -57,16 +60,19 @@ def read(path: Path, as_mask: bool) -> Stored:
 
 def write(mask: np.ndarray, path: Path, source: Path) -> None:
     """Write rows and columns as a grey PNG, with the scale of a PNG source that has one."""
-    chunks = PngImagePlugin.PngInfo()
-    dpi = None
+    dpi, scale = None, b""
     if source.suffix.lower() == ".png" and source.is_file():
         with _open(source) as picture:
             if spacing := _spacing(source, picture):
-                dpi = [25.4 / size for size in spacing]
-                if scale := _scale_chunk(source):
-                    chunks.add(b"sCAL", scale)
+                dpi, scale = [25.4 / size for size in spacing], _scale_chunk(source)
+    encoded = io.BytesIO()
     pixels = mask if mask.dtype == np.uint8 else mask.astype(np.uint16)
-    Image.fromarray(pixels).save(path, "PNG", compress_level=1, dpi=dpi, pnginfo=chunks)
+    Image.fromarray(pixels).save(encoded, "PNG", compress_level=1, dpi=dpi)
+    with path.open("wb") as file:
+        file.write(encoded.getbuffer()[:_PNG_HEADER_BYTES])
+        if scale:  # Pillow's `save` leaves this chunk out
+            PngImagePlugin.putchunk(file, b"sCAL", scale)
+        file.write(encoded.getbuffer()[_PNG_HEADER_BYTES:])
 
 
 def through_palette(indices: np.ndarray, palette: np.ndarray, as_mask: bool) -> np.ndarray:
@@ -93,7 +99,7 @@ def spacing_from_dpi(dpi: tuple[float, float]) -> tuple[float, float] | None:
     return 25.4 / dpi[0], 25.4 / dpi[1]
 
 
-def _open(path: Path) -> Image.Image:
+def _open(path: Path) -> ImageFile.ImageFile:
     with path.open("rb") as file:
         decoder = _DECODERS.get(file.read(2))
     if decoder is None:
@@ -107,8 +113,7 @@ def _spacing(path: Path, picture: Image.Image) -> tuple[float, ...] | None:
     if scale := _scale_chunk(path):
         sizes = tuple(float(size) for size in scale[1:].split(b"\0"))
         if len(sizes) == 2 and min(sizes) > 0 and sizes != (1, 1):
-            # The standard says metres, and ITK writes millimetres. No scan has pixels of 5 mm or 5 microns.
-            return sizes if min(sizes) >= 0.005 else tuple(size * 1000 for size in sizes)
+            return sizes  # in millimetres, as ITK writes them
     return spacing_from_dpi(picture.info.get("dpi", (0, 0)))
 
 

@@ -1,10 +1,14 @@
 """What every reader returns, and the size limits that it checks before it decodes."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+
+from rfseg.data.names import scan_files
 
 MAX_SIDE = 32_768
 MAX_SLICE_PIXELS = 8192 * 8192
@@ -115,6 +119,29 @@ def check_complete(claimed: int, present: int) -> None:
         )
 
 
+def check_compressed(path: Path, start: int, claimed: int) -> None:
+    """Refuse a gzip or zlib stream that is damaged or not of the size claimed, keeping none of it."""
+    stream, count = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
+    with path.open("rb") as file:
+        file.seek(start)
+        while count <= claimed and not stream.eof and (chunk := file.read(1 << 13)):
+            count += len(stream.decompress(chunk))
+    if count > claimed:
+        raise ValueError("it holds more data than its header says")
+    check_complete(claimed, count if stream.eof else 0)
+
+
+def data_file(path: Path, named: str | None) -> Path:
+    """The file with a header's pixels: the one that it names, or else the header's own."""
+    data = scan_files(path)[-1]
+    if named and named.upper() != "LOCAL" and data == path:
+        raise Unusable(
+            f"is only a header, and its data, '{named[:100]}', are not one file beside it. "
+            "Put that file there, or save the scan as a single file."
+        )
+    return data
+
+
 def rescaled(pixels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     if slope == 1 and intercept == 0:
         return pixels
@@ -129,5 +156,5 @@ def grey(colours: np.ndarray) -> np.ndarray:
         np.array_equal(colours[0], colours[1]) and np.array_equal(colours[0], colours[2])
     ):
         return colours[:1].copy()
-    luma = sum(weight * channel for weight, channel in zip(_LUMA, colours, strict=False))
+    luma = _LUMA[0] * colours[0] + _LUMA[1] * colours[1] + _LUMA[2] * colours[2]
     return (luma if colours.dtype.kind == "f" else np.rint(luma)).astype(colours.dtype)[None]

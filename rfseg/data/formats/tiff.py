@@ -19,7 +19,7 @@ from rfseg.data.formats.stored import (
     check_size,
 )
 
-_UNITS_AN_INCH = {
+_UNITS_AN_INCH: dict[int, float] = {
     RESUNIT.INCH: 1.0,
     RESUNIT.CENTIMETER: 2.54,
     RESUNIT.MILLIMETER: 25.4,
@@ -37,7 +37,8 @@ def read(path: Path, as_mask: bool) -> Stored:
         orientation = page.tags.valueof("Orientation", 1)
         colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) or bool(page.extrasamples == (2,))
         if page.photometric == PHOTOMETRIC.PALETTE:
-            palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+            palette = np.asarray(page.colormap).T
+            palette = palette >> (8 if palette.max() > 255 else 0)
             pixels = through_palette(pixels[0].astype(np.uint16), palette.astype(np.uint8), as_mask)
             colour = pixels.ndim == 4
             pixels = np.moveaxis(pixels, -1, 0) if colour else pixels[None]
@@ -83,7 +84,10 @@ def _decode(file: tifffile.TiffFile, file_size: int) -> np.ndarray:
         raise Unusable(
             "is a series of stacks, with more than three axes. Save each stack as a file of its own."
         )
-    if (file.imagej_metadata or {}).get("images", 0) > pages * channels:
+    # Where the chain of pages breaks, tifffile keeps those before the break. A whole chain ends in zero.
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    broken = file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)
+    if broken or (file.imagej_metadata or {}).get("images", 0) > pages * channels:
         raise ValueError("some of its pages are missing")
     for page in (page for series in parts for page in series):
         if page is None:
@@ -96,7 +100,7 @@ def _decode(file: tifffile.TiffFile, file_size: int) -> np.ndarray:
 
 def _spacing(file: tifffile.TiffFile) -> tuple[float, float, float]:
     """Millimetres across columns, rows and pages, with NaN for what the file does not say."""
-    if file.is_ome:
+    if file.ome_metadata:
         image: Any = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
         fields = (image[0] if isinstance(image, list) else image)["Pixels"]
         x, y, z = (
