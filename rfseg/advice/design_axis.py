@@ -66,8 +66,8 @@ def _schedules(depth: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     free = min(depth, _FREE_LEVELS)
     # Pooling by 2 alone cannot give some small fields, such as 24 and 32.
     poolings = [(2,) * (depth - 1) + (last,) for last in (2, 3)] if depth else [()]
-    for *kernels, strides in itertools.product(*[range(1, 6)] * free, range(1, 8), poolings):
-        yield (*[3] * (depth - free), *kernels), strides
+    kernels = itertools.product(*[[3]] * (depth - free), *[range(1, 6)] * free, range(1, 8))
+    return itertools.product(kernels, poolings)
 
 
 def _field_and_reach(kernels: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:

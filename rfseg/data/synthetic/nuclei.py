@@ -45,9 +45,8 @@ def draw_nuclei(side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
         """A box around an ellipsoid and, within it, the squared distance from its centre in radii."""
         ends = np.rint([(centre + origin + half + sign * (radii + 3)) * scale for sign in (-1, 1)])
         box = tuple(slice(*pair) for pair in np.clip(ends, 0, side).astype(int).T)
-        return box, sum(
-            ((place[box] - at) / r) ** 2 for place, at, r in zip(places, centre, radii, strict=True)
-        )
+        offsets = [(place[box] - at) / size for place, at, size in zip(places, centre, radii, strict=True)]
+        return box, np.square(offsets).sum(axis=0)
 
     image = np.full(shape, _TISSUE, np.float32)
     kinds = list(_NUCLEI.values())
