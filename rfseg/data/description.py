@@ -111,8 +111,10 @@ class Description(_Strict):
     def _move_background(cls, content: Any) -> Any:
         if not isinstance(content, dict) or not isinstance(content.get("labels"), dict):
             return content
-        labels = dict(content["labels"])
-        names = labels.pop("0", None) or labels.pop(0, None) or []
+        labels = {_as_word(value): name for value, name in content["labels"].items()}
+        if len(labels) < len(content["labels"]):
+            raise ValueError("'labels' has a value twice. Give each once.")
+        names = labels.pop(0, None) or []
         background = [*_as_list(content.get("background") or []), *_as_list(names)]
         return content | {"labels": labels, "background": background}
 

@@ -1,7 +1,8 @@
 """Finding image and mask pairs in a folder that nothing describes, from the names alone."""
 
 import re
-from collections import Counter, defaultdict
+import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -50,7 +51,8 @@ def pair_by_names(root: Path, scans: Sequence[Path]) -> Dataset:
                 cases.append(Case(name or "", tuple(file.path for file in group), (rivals[0].path,)))
         used = {path for case in cases for path in (*case.images, *case.labels)}
         images, masks = ([file for file in side if file.path not in used] for side in (images, masks))
-        if problems:
+        # Once names have paired some files, sharing a folder is too weak a reason to pair the rest.
+        if problems or (cases and match is _parallel_folder):
             break
     channels = next((case.images for case in cases if len(case.images) > 1), None)
     notes = (
@@ -159,12 +161,18 @@ def _only_mask_in_folder(images: list[_File], masks: list[_File]) -> list[Group]
     found = [
         (sorted(beside[parent], key=kind), rivals)
         for parent, rivals in _by(masks, folder).items()
-        if parent in beside and not any(re.search(r"\d\d", kind(file)) for file in (*beside[parent], *rivals))
+        if parent in beside
     ]
-    kinds = Counter(tuple(map(kind, group)) for group, _ in found)
-    usual = max(kinds, key=kinds.__getitem__, default=())
+
+    def roles(group: list[_File], rivals: list[_File]) -> tuple[str, ...]:
+        """A lone image may have any name."""
+        return tuple(map(kind, rivals if len(group) == 1 else rivals + group))
+
+    usual = statistics.mode([roles(*pair) for pair in found] or [()])
+    if any(re.search(r"\d\d", role) for role in usual):  # numbered slices or visits, not channels
+        return []
     return [
         (group, rivals, folder(group[0]).name if len(group) > 1 else None)
         for group, rivals in found
-        if tuple(map(kind, group)) == usual or len(group) == len(usual) == 1
+        if roles(group, rivals) == usual
     ]

@@ -44,6 +44,8 @@ def read_manifest(path: Path, root: Path) -> Dataset:
     if not cases and not problems:
         raise RfsegError(f"{path} lists no cases. Add a row for each image under the header.")
     notes = [f"Columns of {path.name} that are not used: {some(unused)}."] if unused else []
+    if len(file_columns[1]) > 1:
+        notes.append(f"The masks in the columns {some(file_columns[1])} are joined, keeping their values.")
     return Dataset(path.stem, cases, notes=notes, problems=problems)
 
 

@@ -97,11 +97,15 @@ def suggested_repeats(names: Sequence[str]) -> list[str]:
         end = next((index for index, word in enumerate(rest) if word.isdecimal()), len(rest))
         if PART_WORDS.intersection(whole[: len(whole) - len(rest) + end][-1:]):
             by_number["parts"].append(name)
+        if whole and whole[0].isdecimal():
+            by_number[whole[0]].append(name)
         by_number[repr(rest[: end + 1]) if any(map(str.isdecimal, whole)) else name].append(name)
         by_word[rest[:1]].append(name)
     shared_numbers = [group for group in by_number.values() if len(group) > 1]
     shared_words = [group for group in by_word.values() if len(group) > 1]
-    return next(iter(shared_numbers or (shared_words if len(shared_words) > 1 else [])), [])[:2]
+    # One word that most names start with, such as `case`, is no one's name.
+    people = [group for group in shared_words if len(group) <= len(names) / 2]
+    return next(iter(shared_numbers or people), [])[:2]
 
 
 def _follow(rule: str, cases: list[Case], base: Path) -> list[str]:

@@ -39,7 +39,9 @@ def read_sheet(
     lines = _read_lines(path)
     start, delimiter, columns = _find_header(path, lines, required, rename)
     if repeated := [column for column in columns if column and columns.count(column) > 1]:
-        raise RfsegError(f"{path} has more than one '{repeated[0]}' column. Keep one of them.")
+        raise RfsegError(
+            f"{path} has several columns that mean '{repeated[0]}'. Keep one, and rename the rest."
+        )
 
     def rows() -> Iterator[Row]:
         reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)

@@ -74,4 +74,5 @@ def _draw(axes: Axes, case: DecodedCase, colours: dict[int, str]) -> None:
     axes.set_title(name if len(name) <= 26 else f"{name[:10]}...{name[-13:]}", fontsize=7, pad=2)
     axes.set_axis_off()
     for x, side in zip((0.05, 0.95), sides, strict=False):
-        axes.text(x, 0.5, side, color="white", ha="center", va="center", transform=axes.transAxes)
+        box = {"facecolor": "black", "linewidth": 0, "pad": 1}
+        axes.text(x, 0.5, side, color="white", bbox=box, ha="center", va="center", transform=axes.transAxes)
