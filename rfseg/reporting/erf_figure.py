@@ -103,8 +103,8 @@ def erf_figure(view: ErfView | ErfPicture) -> Figure:
             draw_field(panel, plane, stage, zoom=True)
             panel.set_title(f"{title}, {plane.name}" if plane.name else title)
         _draw_density(next(unused), picture.densities.get(stage))
-    bar = figure.add_axes((panels[0].get_position(original=True).x0 + 0.01, 0.42 / figure.get_figheight(),
-                           1.9 / figure.get_figwidth(), 0.08 / figure.get_figheight()))  # fmt: skip
+    width, height = figure.get_size_inches()
+    bar = figure.add_axes((0.2 / width, 0.42 / height, 1.9 / width, 0.08 / height))
     scale = ScalarMappable(PowerNorm(0.5, 0, 1), _COLOUR_MAP)
     figure.colorbar(scale, bar, orientation="horizontal", ticks=[0, 0.1, 0.5, 1], label="Relative magnitude")
     return figure

@@ -101,7 +101,7 @@ def example_figure(example: Example, colours: dict[int, str]) -> Figure:
 
 
 def draw_overlay(panel: Axes, plane: Plane, colours: dict[int, str]) -> None:
-    """Fill the prediction and outline the reference in each label's colour; a lone label's outline is yellow."""
+    """Fill the prediction and outline the reference in each label's colour (yellow for a lone label)."""
     height, width = plane.size
     picture = np.repeat(plane.image[..., None], 3, axis=-1).astype(np.float32)
     for label in np.intersect1d(plane.prediction, list(colours)):
@@ -111,7 +111,10 @@ def draw_overlay(panel: Axes, plane: Plane, colours: dict[int, str]) -> None:
     for label in np.intersect1d(plane.reference, list(colours)):
         rows, columns = (_outline(plane.reference == label) * plane.size / plane.reference.shape).T
         colour = YELLOW if len(colours) == 1 else colours[label]
-        panel.plot(columns, rows, color=colour, linewidth=0.8, scalex=False, scaley=False, snap=False)
+        # A dark edge sets the line apart from the fill and from bright tissue.
+        for layer, (shade, thickness) in enumerate((("black", 1.5), (colour, 0.8))):
+            panel.plot(columns, rows, color=shade, linewidth=thickness, zorder=2 + layer / 2, snap=False)
+    panel.set(xlim=(0, width), ylim=(height, 0))
     places = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
     for side, (x, y) in zip(plane.sides, places, strict=False):
         backing = {"facecolor": "black", "edgecolor": "none", "alpha": 0.6, "pad": 1}

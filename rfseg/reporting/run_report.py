@@ -1,7 +1,7 @@
 """The `report.html` of one run."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rfseg.reporting.examples import example_figure, label_colours, load_example
 from rfseg.reporting.page import embedded, render_page
 from rfseg.reporting.statistics import SCORES, STATUSES, WITH_UNIT
 from rfseg.reporting.style import COLOURS, GREY, panel_grid, render, styled
-from rfseg.reporting.table import PART_COLUMNS, PART_NOTE, Column, Table, part_name, part_rows, unit_rows
+from rfseg.reporting.table import PART_COLUMNS, PART_TABLES, Column, Table, part_name, part_rows, unit_rows
 from rfseg.run_folder import RunFolder
 
 _HEADLINES = ("dice", "jaccard", "assd", "hd95")
@@ -88,11 +88,11 @@ def learning_curves(history: pd.DataFrame, best_epoch: int | None) -> Figure:
         panel.yaxis.set_major_formatter("{x:.4g}")
         panel.grid(axis="y")
     rate.set_ylim(0, rate.get_ylim()[1] * 1.05)
-    loss.legend(loc="upper right")
+    loss.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=0.9)
     return figure
 
 
-def _scores(summary: Mapping[str, Any], keys: Any) -> list[tuple[Column, dict[str, Any], str]]:
+def _scores(summary: Mapping[str, Any], keys: Sequence[str]) -> list[tuple[Column, dict[str, Any], str]]:
     """Each score with its row and unit. A distance appears once for each unit that the cases have."""
     rows = unit_rows(summary)
     return [
@@ -105,10 +105,9 @@ def _scores(summary: Mapping[str, Any], keys: Any) -> list[tuple[Column, dict[st
 
 def _part_tables(summary: Mapping[str, Any], names: Mapping[str, str]) -> list[Table]:
     return [
-        Table(kind, title, PART_NOTE if kind == "groups" else PART_NOTE.partition(" A group")[0],
-              PART_COLUMNS, part_rows(summary, kind, names))
-        for kind, title in (("labels", "Scores by label"), ("groups", "Scores by left-right group"))
-    ]  # fmt: skip
+        Table(kind, title, note, PART_COLUMNS, part_rows(summary, kind, names))
+        for kind, (title, note) in PART_TABLES.items()
+    ]
 
 
 def _removal_table(summary: Mapping[str, Any]) -> Table:

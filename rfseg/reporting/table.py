@@ -175,7 +175,13 @@ PART_COLUMNS = (
     *("hd95", "unit", "reference_volume", "predicted_volume", "volume_to_surface", "isolated_regions"),
     *STATUSES,
 )
-PART_NOTE = (
-    "Means over cases, with 95% intervals over patients. Volumes are in the unit cubed, or squared in 2D. "
-    "A group is the mean of its left and right labels; groups run from the largest volume-to-surface ratio."
-)
+PART_TABLES = {
+    "labels": (
+        "Scores by label",
+        "Means over cases, with 95% intervals over patients. Volumes are in the unit cubed, or squared in 2D.",
+    ),
+    "groups": (
+        "Scores by left-right group",
+        "Each is the mean of its left and right labels, from the largest volume-to-surface ratio down.",
+    ),
+}

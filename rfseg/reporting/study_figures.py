@@ -1,0 +1,183 @@
+"""The charts of a study's report. A series keeps its colour and its marker from one chart to the next."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import cbook
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from rfseg.reporting.arms import grouped
+from rfseg.reporting.statistics import WITH_UNIT
+from rfseg.reporting.style import COLOURS, GREY, panel_grid, styled
+from rfseg.reporting.table import heading
+
+Row = Mapping[str, Any]
+Looks = Mapping[str, dict[str, str]]
+_MARKERS = "osD^vPX<>*"
+_PAGE_WIDTH = 9.6
+_LETTER_WIDTH = 0.066  # inches, at the style's font size
+_AXIS_TITLES = {
+    "trf": "TRF (pixels)",
+    "gflop": "GFLOP a forward pass",
+    "minutes": "Training minutes",
+    "erf_rate": "ERF rate",
+    "best_epoch": "Epochs to the best model",
+    "dice_gain": "Dice difference",
+    "assd_gain": "ASSD difference",
+    "volume_to_surface": "Volume-to-surface ratio",
+}
+# A second line beside a series: its key in a row, and its entry in the legend.
+_COMPANIONS = {"erf_rate": ("erf_rate_before_training", "before training")}
+
+
+def series_looks(names: Sequence[str]) -> Looks:
+    """Colour and marker both differ, so that a grey print loses nothing."""
+    return {
+        name: {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+        for index, name in enumerate(dict.fromkeys(names))
+    }
+
+
+@styled
+def chart(rows: Sequence[Row], x: str, y: str, looks: Looks, joined: bool = True) -> Figure | None:
+    """`y` against `x`, with a panel per `dataset` and a line per `series`. None if nothing can be compared.
+
+    Bars show `Y_low` to `Y_high`, dashes show `Y_by_seed`, and a dotted line shows `published_Y`.
+    """
+    known = [row for row in rows if np.isfinite(_values([row], x) + _values([row], y)).all()]
+    panels = {
+        title: part for title, part in grouped(known, lambda row: row["dataset"]).items() if len(part) > 1
+    }
+    if not panels:
+        return None
+    companion, companion_name = _COMPANIONS.get(y, (f"published_{y}", "published"))
+    shown = [row for part in panels.values() for row in part]
+    legend = {row["series"]: Line2D([], [], linestyle="", **looks[row["series"]]) for row in shown}
+    if joined and any(row.get(companion) is not None for row in shown):
+        legend[companion_name] = Line2D([], [], color=GREY, linestyle=":", marker="o", fillstyle="none")
+    figure, axes = _panels_under_legend(len(panels), legend)
+    for panel, (title, part) in zip(axes, panels.items(), strict=True):
+        for name, line in grouped(sorted(part, key=lambda row: row[x]), lambda row: row["series"]).items():
+            _draw_series(panel, line, x, y, looks[name], companion if joined else None)
+        if y.endswith("_gain"):
+            panel.axhline(0, color=GREY, linewidth=0.8)
+        panel.set_title(_wrapped(title, 2.3 if len(panels) > 2 else 4))
+        _finish_axis(panel, "x", x, part)
+        _finish_axis(panel, "y", y, part)
+        panel.grid(axis="y")
+    return figure
+
+
+@styled
+def box_plots(
+    panels: Mapping[str, Mapping[str, np.ndarray]], title: str, colours: Mapping[str, str]
+) -> Figure | None:
+    """Tukey's box plots of `{panel: {arm: values}}`, with the arms' names down the left."""
+    panels = {
+        name: {arm: values[np.isfinite(values)] for arm, values in boxes.items() if np.isfinite(values).any()}
+        for name, boxes in panels.items()
+    }
+    panels = {name: boxes for name, boxes in panels.items() if boxes}
+    if not panels:
+        return None
+    columns = min(4, len(panels))
+    names = list(panels)
+    # Each row of panels lists the arms that any of its panels has.
+    rows = [
+        list(dict.fromkeys(arm for name in names[start : start + columns] for arm in panels[name]))
+        for start in range(0, len(names), columns)
+    ]
+    left = 0.25 + _LETTER_WIDTH * max(len(arm) for row in rows for arm in row)
+    width = min(4.5, max(1.6, (_PAGE_WIDTH - left) / columns - 0.3))
+    size = (width, 0.25 + 0.17 * max(map(len, rows)))
+    figure, axes = panel_grid(len(panels), columns, size, (0.3, 0.9), (left, 0.2, 0.45, 0.5))
+    for index, (panel, (name, boxes)) in enumerate(zip(axes, panels.items(), strict=True)):
+        arms = rows[index // columns]
+        _draw_boxes(panel, {arms.index(arm): (values, colours[arm]) for arm, values in boxes.items()})
+        panel.set(ylim=(len(arms) - 0.4, -0.6), xlabel=title, title=_wrapped(name, width))
+        panel.set_yticks(*((range(len(arms)), arms) if index % columns == 0 else ([],)))
+        panel.tick_params("y", length=0)
+        panel.grid(axis="x")
+    return figure
+
+
+def _draw_series(
+    panel: Axes, line: Sequence[Row], x: str, y: str, look: dict[str, Any], companion: str | None
+) -> None:
+    places = _values(line, x)
+    panel.plot(places, _values(line, y), linestyle="-" if companion else "", **look)
+    ends = _values(line, f"{y}_low"), _values(line, f"{y}_high")
+    if np.isfinite(ends).any():
+        panel.vlines(places, *ends, color=look["color"], linewidth=0.9, alpha=0.7)
+    seeds = [
+        (row[x], value) for row in line if row.get("seeds", 1) > 1 for value in row.get(f"{y}_by_seed", ())
+    ]
+    if seeds:
+        panel.plot(*zip(*seeds, strict=True), "_", color=look["color"], markersize=8, markeredgewidth=0.7)
+    if companion and np.isfinite(others := _values(line, companion)).any():
+        panel.plot(places, others, linestyle=":", linewidth=1, fillstyle="none", **look)
+
+
+def _draw_boxes(panel: Axes, boxes: Mapping[int, tuple[np.ndarray, str]]) -> None:
+    """A few collections draw ten times as fast as Matplotlib's seven artists for each box."""
+    places, colours = list(boxes), [colour for _, colour in boxes.values()]
+    stats = [cbook.boxplot_stats(values)[0] for values, _ in boxes.values()]
+    panel.hlines(places, _values(stats, "whislo"), _values(stats, "whishi"), colours, linewidth=0.9)
+    panel.hlines(places, _values(stats, "q1"), _values(stats, "q3"), colours, linewidth=7, alpha=0.6)
+    panel.plot(_values(stats, "med"), places, "|", color="black", markersize=8)
+    fliers = [box["fliers"] for box in stats]
+    panel.plot(
+        np.concatenate(fliers), np.repeat(places, list(map(len, fliers))), ".", color=GREY, markersize=2
+    )
+    typical = max(_values(stats, "q3").max(), 1)
+    panel.xaxis.set_major_locator(MaxNLocator(4))
+    if max(values.max() for values, _ in boxes.values()) > 20 * typical:  # a miss costs the image's diagonal
+        panel.set_xscale("symlog", linthresh=1, linscale=0.5)
+        panel.set_xlim(left=0)
+    panel.xaxis.set_major_formatter("{x:g}")
+
+
+def _panels_under_legend(count: int, legend: Mapping[str, Line2D]) -> tuple[Figure, list[Axes]]:
+    columns = count if count < 5 else 3 if count in (5, 6, 9) else 4
+    width = min(3.8, (_PAGE_WIDTH - 0.15) / columns - 0.75)
+    entry = 0.6 + _LETTER_WIDTH * max(map(len, legend))
+    across = max(1, int(columns * (width + 0.75) / entry))
+    top = 0.55 + 0.17 * -(-len(legend) // across)
+    right = max(0.15, entry - columns * (width + 0.75))
+    figure, axes = panel_grid(count, columns, (width, 0.75 * width), (0.75, 0.85), (0.75, right, top, 0.5))
+    # Matplotlib hides an entry that starts with an underscore.
+    figure.legend(legend.values(), [f" {name}" for name in legend], loc="upper center", ncols=across)
+    return figure, axes
+
+
+def _finish_axis(panel: Axes, which: str, key: str, rows: Sequence[Row]) -> None:
+    axis = panel.xaxis if which == "x" else panel.yaxis
+    units = {row.get("unit") for row in rows} - {None}
+    unit = f" ({' or '.join(sorted(units))})" if key.removesuffix("_gain") in WITH_UNIT and units else ""
+    axis.set_label_text(_AXIS_TITLES.get(key, heading(key)) + unit)
+    companion = _COMPANIONS.get(key, (key,))[0]
+    values = np.concatenate([_values(rows, key), _values(rows, companion)])
+    low, high = np.nanmin(values), np.nanmax(values)
+    if key in ("object_rate", "erf_rate", "gflop", "minutes") and low > 0 and high > 20 * low:
+        panel.set(**{f"{which}scale": "log"})
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3)))
+        axis.set_minor_locator(NullLocator())
+    else:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=key in ("trf", "best_epoch")))
+    axis.set_major_formatter("{x:g}")
+    # A fixed place spares a search through the tick labels.
+    width, height = panel.bbox.size / panel.figure.dpi
+    axis.set_label_coords(*((0.5, -0.27 / height) if which == "x" else (-0.54 / width, 0.5)))
+
+
+def _values(rows: Sequence[Row], key: str) -> np.ndarray:
+    return np.array([row.get(key) for row in rows], dtype=float)
+
+
+def _wrapped(text: str, inches: float) -> str:
+    return textwrap.fill(text, int(inches / 0.075), max_lines=2, placeholder="...")
