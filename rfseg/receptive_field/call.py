@@ -1,6 +1,6 @@
 """One operation as its rule sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,9 @@ class Call:
     arguments: dict[str, Any]
     shape: tuple[int, ...]
     read: Callable[[torch.Tensor], Reach]
-    may_be_global: bool = True
+    # The call that made each tensor so far, by its storage.
+    makers: Mapping[torch.UntypedStorage, "Call"]
+    may_be_global: bool
     flops: int = 0
     is_global: bool = False
     # Whether shifting the image by whole periods shifts the result, and changes nothing else.

@@ -1,14 +1,17 @@
 """The effective receptive field (ERF): how much each pixel of an image changes one output pixel."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import numpy as np
 import torch
 from torch import nn
 
 from rfseg.receptive_field.errors import FieldError
-from rfseg.receptive_field.theoretical import Box, Output, TheoreticalField
-from rfseg.receptive_field.tracer import evaluating, first_tensor, trace, unwrapped
+from rfseg.receptive_field.modules import evaluating, tensors_in, unwrapped
+from rfseg.receptive_field.output import Box, Output
+from rfseg.receptive_field.theoretical import TheoreticalField
+from rfseg.receptive_field.tracer import trace
 
 
 def effective_fields(
@@ -40,13 +43,12 @@ def effective_fields(
     box = field.box(position)
     crop, position = _crop(network, images.shape[1], field, position)
     device = next(network.parameters(), images).device
-    with evaluating(network), torch.inference_mode(False), torch.enable_grad(), _full_precision(device):
+    with evaluating(network, device), torch.inference_mode(False), torch.enable_grad(), _without_tf32(device):
         inputs = images.detach().as_subclass(torch.Tensor)[..., *_slices(crop)]
         inputs = inputs.to(device, torch.float32, copy=True).requires_grad_()
         _freeze_in_float32(network)
         # The copy lets a network change its input in place.
-        output = first_tensor(network(inputs.clone()))
-        assert output is not None
+        output = next(tensors_in(network(inputs.clone())))
         (gradient,) = torch.autograd.grad(_chosen(output[..., *position], channel).sum(), inputs)
     inside = _slices(_moved(box, crop))
     # Dividing before squaring keeps a tiny gradient from underflowing.
@@ -77,14 +79,13 @@ def _freeze_in_float32(network: nn.Module) -> None:
 
 
 @contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
+def _without_tf32(device: torch.device) -> Iterator[None]:
     backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()
     before = [backend.fp32_precision for backend in backends]
     try:
         for backend in backends:
             backend.fp32_precision = "ieee"
-        with torch.autocast(device.type, enabled=False):
-            yield
+        yield
     finally:
         for backend, precision in zip(backends, before, strict=True):
             backend.fp32_precision = precision
@@ -101,34 +102,32 @@ def _moved(box: Box, crop: Box) -> Box:
 def _crop(
     network: nn.Module, channels: int, field: TheoreticalField, position: tuple[int, ...]
 ) -> tuple[Box, tuple[int, ...]]:
-    """The smallest part of the image that gives the same gradient, and where `position` is in its output.
+    """A part of the image that gives the same gradient, and where `position` lies in its output.
 
-    Whole periods are cut from both ends, which keeps the pooling grid. A trace at the crop's shape then
-    has to confirm that the network takes the same steps there, and that the logit sees the same pixels.
+    Whole periods are cut from both ends, which keeps the pooling grid. A trace at the crop's shape must
+    then confirm that the network takes the same steps, sees the same pixels, and reads no new padding.
     """
     whole = tuple((0, side - 1) for side in field.input_shape)
     box, full = field.box(position), field._output
-    crop = tuple(
-        (first // period * period, end - (end - last) // period * period)
-        for (first, last), (_, end), period in zip(box, whole, field.period, strict=True)
-    )
-    if crop == whole or field.global_layers or field.limited_by_image or not full.regular:
+    if field.global_layers or field.limited_by_image or not full.regular:
         return whole, position
-    shape = [last - first + 1 for first, last in crop]
-    try:
-        cropped = Output(trace(network, shape, channels))
-        # The output loses pixels in proportion to those that the image loses.
-        moved = tuple(
-            index - start * (outputs - kept_outputs) // max(side - kept, 1)
-            for index, (start, _), outputs, kept_outputs, side, kept in zip(
-                position, crop, full.shape, cropped.shape, field.input_shape, shape, strict=True
-            )
+    padded = full.reads_padding(position)
+    for margin in (0, 1):
+        crop = tuple(
+            (0, end)
+            if edge
+            else (max(first // step - margin, 0) * step, end - max((end - last) // step - margin, 0) * step)
+            for (first, last), (_, end), step, edge in zip(box, whole, field.period, padded, strict=False)
         )
-        same = (
-            cropped.regular
-            and cropped.operations == full.operations
-            and cropped.box(moved) == _moved(box, crop)
-        )
-    except FieldError:
-        return whole, position
-    return (crop, moved) if same else (whole, position)
+        if crop == whole:
+            break
+        with suppress(FieldError):
+            cropped = Output(trace(network, [last - first + 1 for first, last in crop], channels))
+            # The output loses pixels in proportion to those that the image loses.
+            lost_outputs = np.subtract(full.shape, cropped.shape)
+            lost_inputs = np.subtract(full.input_shape, cropped.input_shape).clip(min=1)
+            moved = tuple((position - np.array(crop)[:, 0] * lost_outputs // lost_inputs).tolist())
+            found = (cropped.regular, cropped.operations, cropped.box(moved), cropped.reads_padding(moved))
+            if found == (True, full.operations, _moved(box, crop), padded):
+                return crop, moved
+    return whole, position

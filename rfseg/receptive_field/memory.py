@@ -1,22 +1,28 @@
 """Reaches kept by storage, so that views and in-place writes need no rules of their own."""
 
+import math
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from rfseg.receptive_field.reach import Reach, Term, check_size, compact, nothing, without
+from rfseg.receptive_field.errors import FieldError
+from rfseg.receptive_field.reach import LAST, Reach, Term, check_size, compact, nothing, without
 
 
 class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
+    item_bytes: int
 
     @staticmethod
     def of(tensor: torch.Tensor) -> "Layout":
-        return Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()))
+        return Layout(
+            tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()), tensor.element_size()
+        )
 
     def fills(self, count: int) -> bool:
         """Whether this addresses each of the first `count` places in a storage exactly once."""
@@ -70,11 +76,17 @@ class Memory:
 
 def _coordinate(view: Layout, base: Layout, dim: int) -> np.ndarray:
     """Where each element of `view` lies along `dim` of `base`, with size 1 where that does not change."""
+    if view.item_bytes != base.item_bytes:
+        raise FieldError("The field of a view as another type, such as 'view_as_complex', is not known.")
     size, stride = base.shape[dim], base.strides[dim]
     moving = [d for d, step in enumerate(view.strides) if view.shape[d] > 1 and step % (size * stride)]
-    inner = [d for d in moving if view.strides[d] % stride]
-    if view.offset % stride + sum((view.shape[d] - 1) * view.strides[d] for d in inner) < stride:
-        moving = [d for d in moving if d not in inner]
+    # The finest dimensions do not matter if together they never carry over into the coarser ones.
+    moving.sort(key=lambda d: view.strides[d])
+    for count in range(len(moving), 0, -1):
+        unit = math.gcd(stride, *(view.strides[d] for d in moving[count:]))
+        if view.offset % unit + sum((view.shape[d] - 1) * view.strides[d] for d in moving[:count]) < unit:
+            del moving[:count]
+            break
     shape = [side if d in moving else 1 for d, side in enumerate(view.shape)]
     check_size(shape)
     places = np.full(shape, view.offset)
@@ -89,8 +101,8 @@ def _enclosing(view: Layout, count: int) -> Layout:
     for stride in sorted({*view.strides, 1} - {0}, reverse=True):
         if strides[-1] % stride == 0:
             strides.append(stride)
-    shape = tuple(outer // inner for outer, inner in zip(strides, strides[1:], strict=False))
-    return Layout(shape, tuple(strides[1:]), 0)
+    shape = tuple(outer // inner for outer, inner in pairwise(strides))
+    return Layout(shape, tuple(strides[1:]), 0, view.item_bytes)
 
 
 def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
@@ -98,8 +110,9 @@ def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
     dims = [dim for dim, size in enumerate(base.shape) if size > 1]
     coordinates = {dim: _coordinate(view, base, dim) for dim in dims}
     # A dimension that the view spans whole, by one dimension of its own, need not be spelled out.
-    own = list(zip(view.shape, view.strides, strict=True))
-    whole = {d: own.index(key) for d in dims if (key := (base.shape[d], base.strides[d])) in own}
+    whole = [
+        d for d in dims if (base.shape[d], base.strides[d]) in zip(view.shape, view.strides, strict=True)
+    ]
 
     def scattered(array: np.ndarray, needed: list[int]) -> np.ndarray:
         shape = [size if dim in needed else 1 for dim, size in enumerate(base.shape)]
@@ -111,10 +124,15 @@ def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
         return result
 
     def moved(array: np.ndarray) -> np.ndarray:
-        varying = [d for d, size in enumerate(array.shape[1:]) if size > 1]
-        return scattered(array, [dim for dim in dims if any(coordinates[dim].shape[d] > 1 for d in varying)])
+        varying = np.array(array.shape[1:]) > 1
+        # Coordinates that change together are spelled out together.
+        for _ in range(len(dims) + 1):
+            needed = [dim for dim in dims if (varying & (np.array(coordinates[dim].shape) > 1)).any()]
+            varying = np.max([varying, *(np.array(coordinates[dim].shape) > 1 for dim in needed)], axis=0)
+        return scattered(array, needed)
 
-    untouched = scattered(np.zeros_like(nothing(len(view.shape))), [d for d in dims if d not in whole])[1] < 0
+    written = scattered(np.zeros_like(nothing(len(view.shape))), [dim for dim in dims if dim not in whole])
+    untouched = written[LAST] < 0
     kept = [Term((*term.arrays[:-1], without(term.arrays[-1], ~untouched))) for term in old.terms]
     added = [Term((*t.arrays[:-1], without(t.arrays[-1], untouched))) for t in new.map(moved).terms]
     return Reach.union([Reach(tuple(kept + added))])

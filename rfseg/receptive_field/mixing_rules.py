@@ -12,9 +12,8 @@ from rfseg.receptive_field.reach import Reach
 
 # PyTorch tags most element-wise operations as pointwise, and those come here too.
 @rule(
-    "_to_copy clone lift_fresh_copy _prelu_kernel celu elu gelu hardsigmoid hardswish hardtanh leaky_relu "
-    "log_sigmoid mish relu6 rrelu selu silu softplus softshrink hardshrink threshold floor_divide masked_fill "
-    "where native_dropout complex polar"
+    "_to_copy lift_fresh_copy _prelu_kernel celu elu gelu hardsigmoid hardswish hardtanh leaky_relu mish "
+    "log_sigmoid relu6 rrelu selu silu softplus softshrink hardshrink threshold floor_divide masked_fill"
 )
 def elementwise(call: Call) -> Reach:
     operands = [value for value in call.arguments.values() if isinstance(value, torch.Tensor)]
@@ -34,10 +33,10 @@ def _copy(call: Call) -> Reach:
 
 @rule(
     "empty_like zeros_like ones_like full_like rand_like randn_like new_empty new_empty_strided new_zeros "
-    "new_ones new_full zero bernoulli normal uniform"
+    "new_ones new_full zero"
 )
 def _constant(call: Call) -> Reach:
-    return elementwise(call) if call.name in ("bernoulli", "normal") else Reach()
+    return Reach()
 
 
 @rule("fill")
@@ -85,26 +84,6 @@ def _group_norm(call: Call) -> Reach:
     width = channels // call["num_groups"]
     groups = taps.picked(np.arange(channels) // width * width + np.arange(width)[:, None])
     return Reach.union([call.reach, call.mix(call.reach, range(2 - rank, 0)).gather(1 - rank, groups)])
-
-
-@rule("glu")
-def _gated_linear_unit(call: Call) -> Reach:
-    (dim,) = call.from_end(call["dim"])
-    return call.reach.gather(dim, taps.picked(np.arange(2 * call.shape[dim]).reshape(2, -1)))
-
-
-@rule("cumsum cumprod")
-def _accumulate(call: Call) -> Reach:
-    (dim,) = call.from_end(call["dim"])
-    if call.reach.varies_in_space(dim) and not call.mix(call.reach, [dim]).terms:
-        return call.reach
-    terms = (term.sharing_gaps(term.varying([dim])) for term in call.reach.terms)
-    return Reach(tuple(terms)).map(lambda array: np.maximum.accumulate(array, axis=dim))
-
-
-@rule("_fft_r2c _fft_c2c _fft_c2r sort topk")
-def _mix_along(call: Call) -> Reach:
-    return call.mix(call.reach, call.from_end(call["dim"]))
 
 
 def _product(call: Call, left: Reach, right: Reach) -> Reach:

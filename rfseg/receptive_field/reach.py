@@ -8,7 +8,7 @@ dimension, which is why the analysis costs almost nothing however large the imag
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -70,12 +70,15 @@ class Term:
         """The same boxes, with each chosen array holding the gaps of all, so that it can be united alone."""
         if len(chosen) < 2 or not self.has_gaps:
             return self
-        found = [gaps for i in chosen if (gaps := self.arrays[i][LAST] < 0).any()]
-        if not found:
-            return self
-        check_size(np.broadcast_shapes(*(gaps.shape for gaps in found)))
-        gaps = reduce(np.logical_or, found)
-        return Term(tuple(without(a, gaps) if i in chosen else a for i, a in enumerate(self.arrays)))
+        gapped = [self.arrays[i] for i in chosen if self.arrays[i][LAST].min() < 0]
+
+        def shared(array: np.ndarray) -> np.ndarray:
+            for other in gapped:
+                array = without(array, other[LAST] < 0)
+                array[EDGE] |= other[EDGE] * (other[LAST] < 0)
+            return array
+
+        return Term(tuple(shared(array) if i in chosen else array for i, array in enumerate(self.arrays)))
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Term":
         return Term(tuple(map(function, self.arrays)))

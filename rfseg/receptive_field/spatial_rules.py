@@ -59,6 +59,21 @@ def _pool(call: Call) -> Reach:
     return _slide(call, call.reach, kernel, call["stride"] or kernel)
 
 
+@rule("max_unpool#d")
+def _unpool(call: Call) -> Reach:
+    """Each value may land anywhere in the window that it was pooled from."""
+    axes, pool = _axes(call), call.makers.get(call["indices"].untyped_storage())
+    if not (pool and pool.name.startswith("max_pool") and pool.input.shape[2:] == call.shape[2:]):
+        raise FieldError(
+            f"The field of '{call.name}' is known only where it restores a max pool's input shape."
+        )
+    settings = (pool["kernel_size"], pool["stride"] or pool["kernel_size"], pool["padding"], pool["dilation"])
+    reach = Reach.union([call.reach, call.read(call["indices"])])
+    for dim, *window in zip(range(-axes, 0), *(_per_axis(value, axes) for value in settings), strict=True):
+        reach = reach.gather(dim, taps.transposed(call.input.shape[dim], call.shape[dim], *window))
+    return reach
+
+
 @rule("adaptive_avg_pool#d _adaptive_avg_pool#d adaptive_max_pool#d")
 def _adaptive_pool(call: Call) -> Reach:
     dims = range(-_axes(call), 0)
@@ -157,9 +172,3 @@ def _index(call: Call) -> Reach:
         raise FieldError(f"The field of '{call.name}' is known only for one fixed list of indices.")
     sources = np.arange(call.input.shape[dim])[index.cpu().numpy()]
     return _pick(call, call.reach, dim - call.input.ndim, taps.picked(sources))
-
-
-@rule("channel_shuffle")
-def _shuffle_channels(call: Call) -> Reach:
-    sources = np.arange(call.shape[1]).reshape(call["groups"], -1).T.ravel()
-    return call.reach.gather(1 - len(call.shape), taps.picked(sources))

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
-import numpy as np
 from torch import nn
 
 from rfseg.receptive_field.errors import FieldError
-from rfseg.receptive_field.reach import EDGE, LAST, MINUS_FIRST, Reach, Term
-from rfseg.receptive_field.tracer import Step, Trace, trace, unwrapped
+from rfseg.receptive_field.modules import unwrapped
+from rfseg.receptive_field.output import Box, Output, field_sizes
+from rfseg.receptive_field.tracer import Step, Trace, trace
 
-Box = tuple[tuple[int, int], ...]
 MAX_SIDE = 2**20
 _ENLARGEMENTS = 4
+# A transformer's work grows with the image's area. Past this many positions, a larger image takes too long.
+_MOST_WORK = 2**24
 # Divisors of a side that a network may rely on. An enlarged image keeps those that the given one has.
 _LIKELY_GRIDS = 2**6 * 3**4 * 5**2 * 7
 
@@ -64,7 +64,7 @@ class TheoreticalField:
     flops: int
     layers: tuple[Layer, ...] = field(repr=False)
     limited_by_image: bool
-    _output: "Output" = field(repr=False, compare=False)
+    _output: Output = field(repr=False, compare=False)
 
     @property
     def centre_position(self) -> tuple[int, ...]:
@@ -78,47 +78,6 @@ class TheoreticalField:
     def box(self, position: Sequence[int]) -> Box:
         """The first and last pixel of the image, per axis, that can change the output at `position`."""
         return self._output.box(position)
-
-
-class Output:
-    """The reach of a trace's output, over all its channels."""
-
-    def __init__(self, traced: Trace) -> None:
-        axes, step = len(traced.input_shape), traced.output
-        if len(step.shape) != axes + 2:
-            raise FieldError(
-                f"The network's output has shape {step.shape}. A field needs a map with a batch, channels "
-                f"and {axes} more dimension(s), like the image."
-            )
-        reach = step.reach.reduce([-axes - 2, -axes - 1])
-        if not reach.terms and not traced.global_layers:
-            raise FieldError("The network's output does not depend on the image.")
-        if not reach.terms:
-            reach = Reach.of_image(traced.input_shape).reduce(range(-axes, 0))
-        self.input_shape, self.shape = traced.input_shape, step.shape[2:]
-        self.centre = tuple(side // 2 for side in self.shape)
-        self.term = reduce(Term.merge, reach.terms)
-        self.operations, self.regular = traced.operations, traced.regular
-        self.period = tuple(_period(traced, axis) for axis in range(axes))
-
-    def _at(self, position: Sequence[int]) -> list[np.ndarray]:
-        return [np.broadcast_to(a, (3, 1, 1, *self.shape))[:, 0, 0, *position] for a in self.term.arrays]
-
-    def box(self, position: Sequence[int]) -> Box:
-        inside = [0 <= index < side for index, side in zip(position, self.shape, strict=False)]
-        if len(position) != len(self.shape) or not all(inside):
-            raise FieldError(f"Position {tuple(position)} is outside the output, of shape {self.shape}.")
-        columns = self._at(position)
-        if any(column[LAST] < 0 for column in columns):
-            raise FieldError(f"The output at {tuple(position)} depends on no pixel of the image.")
-        return tuple((-int(column[MINUS_FIRST]), int(column[LAST])) for column in columns[:-1])
-
-    def has_room(self, axis: int) -> bool:
-        """Whether the edge spares the centre pixel's field, and enough others to show every size."""
-        side = self.input_shape[axis]
-        firsts = _interior(self.term.arrays[axis], side)[MINUS_FIRST]
-        centre = self._at(self.centre)[axis][:, None]
-        return bool(_interior(centre, side).size and np.ptp(firsts) >= 3 * self.period[axis])
 
 
 def theoretical_field(network: nn.Module, shape: Sequence[int], in_channels: int = 1) -> TheoreticalField:
@@ -143,16 +102,20 @@ def theoretical_field(network: nn.Module, shape: Sequence[int], in_channels: int
         given = trace(network, shape, in_channels, local)
         output = Output(given)
     output.box(output.centre)
-    sizes = [
-        _sizes(array, side if roomy else None)
-        for array, side in zip(wide_output.term.arrays, wide.input_shape, strict=False)
-    ]
+    centre_size = tuple(
+        (output if output.spares_centre(axis) else wide_output).centre_size(axis)
+        for axis in range(len(shape))
+    )
+    sizes = []
+    for array, side, centre in zip(wide_output.hull.arrays, wide.input_shape, centre_size, strict=False):
+        uncut = field_sizes(array, side)
+        sizes.append([centre, *uncut, *([] if roomy else field_sizes(array, None)[-1:])])
     return TheoreticalField(
         input_shape=shape,
         output_shape=output.shape,
-        largest=tuple(int(found.max()) for found in sizes),
-        smallest=tuple(int(found.min()) for found in sizes),
-        centre_size=tuple(last - first + 1 for first, last in wide_output.box(wide_output.centre)),
+        largest=tuple(map(max, sizes)),
+        smallest=tuple(map(min, sizes)),
+        centre_size=centre_size,
         period=wide_output.period,
         global_layers=wide.global_layers,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
@@ -171,11 +134,11 @@ def _with_room(
     growth = [0] * len(shape)
     for attempt in range(_ENLARGEMENTS + 1):
         # Growing by an even number of periods keeps the centre pixel's place in the pooling grid.
-        grids = [2 * period if output.regular else 2 for period in output.period]
+        grids = [2 * period if output.regular else 2 ** period.bit_length() for period in output.period]
         short = [axis for axis, grid in enumerate(grids) if growth[axis] % grid or not output.has_room(axis)]
         if not short:
             return traced, output
-        if attempt == _ENLARGEMENTS:
+        if attempt == _ENLARGEMENTS or sum(term.size for term in traced.terms) > _MOST_WORK:
             break
         for axis in short:
             step = math.lcm(grids[axis], 64, 2 * math.gcd(shape[axis], _LIKELY_GRIDS))
@@ -191,36 +154,6 @@ def _with_room(
     return None
 
 
-def _interior(array: np.ndarray, side: int) -> np.ndarray:
-    """The columns of the elements whose field the edge does not touch."""
-    return array[
-        :, (array[EDGE] == 0) & (array[MINUS_FIRST] < 0) & (array[LAST] >= 0) & (array[LAST] < side - 1)
-    ]
-
-
-def _sizes(array: np.ndarray, side: int | None) -> np.ndarray:
-    """The sizes of the elements' fields: those that the edge spares, given the image's side, or else all."""
-    columns = _interior(array, side) if side else array[:, array[LAST] >= 0]
-    return columns[LAST] + columns[MINUS_FIRST] + 1
-
-
-def _period(traced: Trace, axis: int) -> int:
-    """The smallest shift that maps the fields of every feature map onto one another."""
-    periods = {1}
-    for array in {id(term.arrays[axis]): term.arrays[axis] for term in traced.terms}.values():
-        firsts, counts = np.unique(
-            _interior(array, traced.input_shape[axis])[MINUS_FIRST], return_counts=True
-        )
-        if len(firsts) < 2:
-            continue
-        steps = np.diff(firsts)
-        pattern = np.stack([steps, counts[:-1]])[:, 1:]
-        lengths = range(1, min(len(steps) // 2, 64))
-        repeat = next((n for n in lengths if np.array_equal(pattern[:, n:], pattern[:, :-n])), None)
-        periods.add(int(steps[1 : repeat + 1].sum() if repeat and traced.regular else np.median(steps)))
-    return math.lcm(*periods) if traced.regular else max(periods)
-
-
 def _layers(given: Trace, wide: Trace) -> tuple[Layer, ...]:
     """A row for each module that calls no other or does work of its own, and one for the whole network."""
     same_steps = [step.name for step in given.steps] == [step.name for step in wide.steps]
@@ -229,7 +162,7 @@ def _layers(given: Trace, wide: Trace) -> tuple[Layer, ...]:
     def largest(step: Step) -> tuple[int, ...] | None:
         def along(axis: int, side: int | None) -> int:
             return max(
-                (int(_sizes(t.arrays[axis], side).max(initial=0)) for t in step.reach.terms), default=0
+                (size for t in step.reach.terms for size in field_sizes(t.arrays[axis], side)), default=0
             )
 
         sizes = tuple(along(axis, side) or along(axis, None) for axis, side in enumerate(source.input_shape))

@@ -1,23 +1,27 @@
 """Running a network on a tensor with no data, and following each element's reach through its operations."""
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
+from torch._decomp import decomposition_table
 from torch.nn.modules import module as module_hooks
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rfseg.receptive_field import mixing_rules, spatial_rules  # noqa: F401 (they register their rules)
+from rfseg.receptive_field import mixing_rules, spatial_rules
 from rfseg.receptive_field.call import RULES, Call, Rule
 from rfseg.receptive_field.errors import FieldError
 from rfseg.receptive_field.memory import Memory
+from rfseg.receptive_field.modules import evaluating, tensors_in
 from rfseg.receptive_field.reach import Reach, Term
-from rfseg.receptive_field.shapes import empty_result, tensors_in
+from rfseg.receptive_field.shapes import empty_result
+
+# PyTorch's compiler knows how to spell these with operations that have rules.
+_SPELLED_OUT = ("pixel_shuffle", "pixel_unshuffle", "channel_shuffle", "stack", "glu", "rot90")
+_READS_VALUES = ("_local_scalar_dense", "equal", "allclose", "nonzero")
 
 
 @dataclass
@@ -52,54 +56,23 @@ class Trace:
         return tuple(dict.fromkeys(step.name for step in self.steps if step.is_global))
 
 
-def first_tensor(output: Any) -> torch.Tensor | None:
-    """The logits of a network that may return a list, a tuple or a dict."""
-    return next(tensors_in(list(output.values()) if isinstance(output, Mapping) else output), None)
-
-
-def unwrapped(network: nn.Module) -> nn.Module:
-    """The network inside `torch.compile` and data-parallel wrappers."""
-    if isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return unwrapped(network.module)
-    inner = network._modules.get("_orig_mod") if isinstance(network._modules, dict) else None
-    return network if inner is None else unwrapped(inner)
-
-
-@contextmanager
-def evaluating(network: nn.Module) -> Iterator[None]:
-    """Put `network` in evaluation mode, and afterwards undo that and whatever its forward pass assigned."""
-    saved = [
-        (attributes, attributes.copy())
-        for module in network.modules()
-        for attributes in (vars(module), module._buffers, module._parameters)
-        if isinstance(attributes, dict)
-    ]
-    modes = [(module, module.training) for module in network.modules()]
-    try:
-        network.eval()
-        yield
-    finally:
-        for attributes, before in saved:
-            attributes.clear()
-            attributes.update(before)
-        for module, training in modes:
-            if module.training != training:
-                module.training = training
-
-
 def trace(network: nn.Module, shape: Sequence[int], in_channels: int, local: Collection[str] = ()) -> Trace:
     """Follow one image of `shape` through `network`. The layers named in `local` never count as global."""
+    if any(map(nn.parameter.is_lazy, (*network.parameters(), *network.buffers()))):
+        raise FieldError(
+            "The network has lazy layers whose sizes are not set yet. Run it on one image first."
+        )
     tracer = _Tracer(network, Trace(tuple(shape)), local)
-    dtype = next((p.dtype for p in network.parameters() if p.is_floating_point()), torch.float32)
+    weight = next((p for p in network.parameters() if p.is_floating_point()), torch.empty(0))
     try:
         # In inference mode, operations such as `pad` and `instance_norm` arrive whole, not in pieces.
         with (
-            evaluating(network),
+            evaluating(network, weight.device),
             torch.inference_mode(),
             module_hooks.register_module_forward_pre_hook(tracer.enter),
             module_hooks.register_module_forward_hook(tracer.leave),
         ):
-            image = torch.empty(1, in_channels, *shape, dtype=dtype, device="meta")
+            image = torch.empty(1, in_channels, *shape, dtype=weight.dtype, device="meta")
             tracer.memory.write(image, Reach.of_image(shape))
             with tracer:
                 network(image)
@@ -118,7 +91,10 @@ class _Tracer(TorchDispatchMode):
         super().__init__()
         self.trace, self.local, self.memory = trace, local, Memory()
         self.names = {id(module): name or type(module).__name__ for name, module in network.named_modules()}
-        self.state = {tensor.untyped_storage() for tensor in (*network.parameters(), *network.buffers())}
+        owned = [*network.parameters(), *network.buffers()]
+        owned += [value for module in network.modules() for value in vars(module).values()]
+        self.state = {value.untyped_storage() for value in owned if isinstance(value, torch.Tensor)}
+        self.makers: dict[torch.UntypedStorage, Call] = {}
         self.open: list[Step] = []
 
     @classmethod
@@ -138,7 +114,7 @@ class _Tracer(TorchDispatchMode):
 
     def leave(self, module: nn.Module, _: Any, output: Any) -> None:
         if id(module) in self.names:
-            step, tensor = self.open[-1], first_tensor(output)
+            step, tensor = self.open[-1], next(tensors_in(output), None)
             if tensor is not None:
                 step.shape, step.reach = tuple(tensor.shape), self.read(tensor)
             self.trace.steps.append(self.open.pop())
@@ -151,19 +127,22 @@ class _Tracer(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name, rule = _find_rule(func)
-        tensors = list(tensors_in([*args, *kwargs.values()]))
+        tensors = list(tensors_in([args, kwargs]))
         traced = any(map(self.memory.holds, tensors))
         if rule is None and (traced or func.is_view):
+            spell_out = decomposition_table[func] if name in _SPELLED_OUT else func.decompose
             with self:
-                pieces = func.decompose(*args, **kwargs)
+                pieces = spell_out(*args, **kwargs)
             if pieces is not NotImplemented:
                 return pieces
         if func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view":
             return func(*args, **kwargs)
         if not traced:
             return self._constant(func, args, kwargs, tensors)
-        if name in ("_local_scalar_dense", "equal", "allclose", "nonzero"):
-            raise FieldError(f"'{name}' makes the network's steps depend on the image's values.")
+        if name in _READS_VALUES:
+            raise FieldError(
+                f"'{name}' lets the image's values choose the network's steps, so there is no one field."
+            )
         if rule is None:
             raise FieldError(f"The field of the operation '{name}' is not known, and rfseg does not guess.")
         return self._apply(func, name, rule, args, kwargs)
@@ -184,10 +163,15 @@ class _Tracer(TorchDispatchMode):
         result = empty_result(func, args, kwargs) if target is None else target
         outputs = list(tensors_in(result))
         step = self.open[-1]
-        call = Call(name, arguments, tuple(outputs[0].shape), self.read, step.name not in self.local)
-        reach = rule(call) if math.prod(call.shape) else Reach()
+        call = Call(
+            name, arguments, tuple(outputs[0].shape), self.read, self.makers, step.name not in self.local
+        )
+        if 0 in call.shape and rule.__module__ == spatial_rules.__name__:
+            raise ValueError(f"nothing is left of the feature map after '{name}'")
+        reach = Reach() if 0 in call.shape else rule(call)
         for output in outputs:
             self.memory.write(output, reach)
+            self.makers[output.untyped_storage()] = call
         step.flops += call.flops
         step.is_global |= call.is_global
         self.trace.regular &= call.regular
