@@ -6,7 +6,7 @@ its neighbour. Most points of a good prediction find it at once.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -52,37 +52,45 @@ class _Search:
         self.spacing = spacing
 
     def squared_distances(self, indices: Tensor) -> Tensor:
-        squared = torch.empty(len(indices), dtype=torch.float32, device=indices.device)
-        pending = torch.arange(len(indices), device=indices.device)
         points = coordinates(indices, self.outlines.shape)
-        radius = _FIRST_RADIUS * min(self.spacing)
-        while len(pending):
-            reach = [int(radius / step) for step in self.spacing]
-            # Once the window is as wide as the target, nothing is saved by limiting it.
-            last = all(2 * reach[axis] + 1 >= self.stops[axis] - self.starts[axis] for axis in (1, 2))
-            if last:
-                reach = list(self.outlines.shape)
-            if self._pairs_are_cheaper(points, reach):
-                squared[pending] = self._compare_pairs(points)
+        if self._cost_of_pairs(points) < _TRANSFORM_OVERHEAD:
+            return self._compare_pairs(points)
+        squared = torch.empty_like(indices, dtype=torch.float32)
+        pending = torch.ones_like(indices, dtype=torch.bool)
+        for reach in self._reaches():
+            near = pending.clone()
+            for along, start, stop, pixels in zip(points, self.starts, self.stops, reach, strict=True):
+                near &= (along >= start - pixels) & (along < stop + pixels)
+            chosen = near.nonzero()[:, 0]
+            if not len(chosen):
+                continue
+            some = points[:, chosen]
+            if self._cost_of_pairs(some) < self._cost_of_transform(some, reach):
+                squared[chosen], pending[chosen] = self._compare_pairs(some), False
+            else:
+                found = self._transform(some, reach)
+                beyond = min((pixels + 1) * step for pixels, step in zip(reach, self.spacing, strict=True))
+                squared[chosen], pending[chosen] = found, found > beyond**2
+            if not pending.any():
                 break
-            found = self._transform(points, reach)
-            squared[pending] = found
-            if last:
-                break
-            beyond = min((pixels + 1) * step for pixels, step in zip(reach, self.spacing, strict=True))
-            unsure = (found > beyond**2).nonzero()[:, 0]
-            pending, points = pending[unsure], points[:, unsure]
-            radius *= _GROWTH
         return squared
 
-    def _pairs_are_cheaper(self, points: Tensor, reach: Sequence[int]) -> bool:
-        pairs = (points.shape[1] + _POINT_COST) * len(self.target.indices)
-        if pairs < _TRANSFORM_OVERHEAD:
-            return True
+    def _reaches(self) -> Iterator[Sequence[int]]:
+        """Growing radii, in pixels along each axis. Once one spans the target, a limit saves nothing."""
+        radius = _FIRST_RADIUS * min(self.spacing)
+        while any(2 * radius / self.spacing[axis] < self.stops[axis] - self.starts[axis] for axis in (1, 2)):
+            yield [int(radius / step) for step in self.spacing]
+            radius *= _GROWTH
+        yield [2**24] * 3
+
+    def _cost_of_pairs(self, points: Tensor) -> int:
+        return (points.shape[1] + _POINT_COST) * len(self.target.indices)
+
+    def _cost_of_transform(self, points: Tensor, reach: Sequence[int]) -> int:
         depth, height, width = (side.stop - side.start for side in self._crop(points, reach))
         rows = 1 + int(points[:2].diff(dim=1).any(0).sum())
         window = rows * min(height, 2 * reach[1] + 1) * width
-        return pairs < _TRANSFORM_OVERHEAD + 3 * depth * height * width + window
+        return _TRANSFORM_OVERHEAD + 3 * depth * height * width + window
 
     def _compare_pairs(self, points: Tensor) -> Tensor:
         # |p - t|^2 = |p|^2 + |t|^2 - 2 p.t cancels badly in float32, and worse in TF32, but not in float64.

@@ -33,9 +33,10 @@ def assert_same(first, second):
         assert asdict(one) == pytest.approx(asdict(other), nan_ok=True)
 
 
-@pytest.fixture(params=["pairs", "transform"])
+@pytest.fixture(params=["pairs", "transform", "either"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(distances._Search, "_pairs_are_cheaper", lambda *_: request.param == "pairs")
+    overhead = {"pairs": math.inf, "transform": -math.inf, "either": 0}[request.param]
+    monkeypatch.setattr(distances, "_TRANSFORM_OVERHEAD", overhead)
 
 
 @pytest.mark.parametrize("spacing", [(0.31, 1.7), (0.7, 0.45, 5.0), (3.0, 1.0, 0.2)])
