@@ -64,7 +64,7 @@ class Dataset:
 
 def folded(text: str) -> str:
     """Text as a file system that ignores case and Unicode forms would compare it."""
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def words(name: str) -> list[str]:

@@ -61,6 +61,8 @@ def open_dataset(
         manifest = (root or base) / MANIFEST
     root = root or (manifest.parent if manifest else base)
     found = _open_manifest(manifest, root) if manifest else open_folder(root, given)
+    if manifest and source.is_dir():
+        found = replace(found, notes=[f"The folder's {manifest.name} lists the cases.", *found.notes])
 
     description = _merged(given, found.description)
     if trust_image_header:

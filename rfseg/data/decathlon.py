@@ -70,7 +70,7 @@ def _labels(listed: dict[str, Any]) -> dict[int, str]:
     if "ignore" in listed:
         raise ValueError("it has an 'ignore' label, and rfseg cannot train on partly labelled scans")
     regions = {name: values if isinstance(values, list) else [values] for name, values in listed.items()}
-    labels = {}
+    labels: dict[int, str] = {}
     for name, values in sorted(regions.items(), key=lambda region: -len(region[1])):
         labels |= {int(value): name if len(values) == 1 else f"{name} ({value})" for value in values}
     return {value: name for value, name in labels.items() if value}

@@ -16,6 +16,7 @@ from rfseg.data.scan import Geometry, Scan
 from rfseg.files import atomic_path, cache_folder, fingerprint, read_json, write_json
 
 ARRAYS = ("image", "label")
+_BLOCK = 2**18
 _READERS = ("formats/*", "alignment", "decoded", "masks", "outlines", "pairs", "reading", "scan")
 
 
@@ -90,7 +91,13 @@ def decode(case: Case, reading: Reading, keep: bool) -> DecodedCase:
         image, label = reading.read(case)
         facts = _facts(case, image, label)
         if entry:
-            _store(entry, facts, image, label)
+            try:
+                _store(entry, facts, image, label)
+            except OSError as error:
+                remedy = "Make room there, or set RFSEG_CACHE to another folder."
+                raise OSError(
+                    f"The cache {entry.parents[2]} cannot be written: {error.strerror}. {remedy}"
+                ) from error
     grid = facts["geometry"]
     spacing = grid["spacing"] and tuple(grid["spacing"])
     return DecodedCase(
@@ -127,16 +134,9 @@ def _readers_digest() -> str:
 
 def _array_digest(array: np.ndarray, dtype: np.dtype | str) -> str:
     digest = hashlib.sha256(f"{array.shape}{dtype}".encode())
-    for block in np.nditer(
-        array,
-        ["external_loop", "buffered"],
-        [["readonly", "contig"]],
-        [dtype],
-        "C",
-        "unsafe",
-        buffersize=2**16,
-    ):
-        digest.update(block)
+    flat = array.ravel()
+    for start in range(0, flat.size, _BLOCK):
+        digest.update(flat[start : start + _BLOCK].astype(dtype).data)
     return digest.hexdigest()[:32]
 
 
@@ -188,6 +188,6 @@ def _digest(path: Path) -> str:
 def _checksum(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
-        while block := file.read(2**18):
+        while block := file.read(_BLOCK):
             checksum = zlib.crc32(block, checksum)
     return checksum

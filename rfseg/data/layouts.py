@@ -60,11 +60,14 @@ def pair_by_names(root: Path, scans: Sequence[Path]) -> Dataset:
         if channels
         else []
     )
+    cases = _with_folder_splits(cases)
+    if any(case.split for case in cases):
+        notes.append("The folders' names give the split.")
     unpaired = sorted(file.path for file in (*images, *masks))
-    return Dataset(root.name, with_folder_splits(cases), notes=notes, problems=problems, unpaired=unpaired)
+    return Dataset(root.name, cases, notes=notes, problems=problems, unpaired=unpaired)
 
 
-def with_folder_splits(cases: list[Case]) -> list[Case]:
+def _with_folder_splits(cases: list[Case]) -> list[Case]:
     """Take the split from folders such as `train` and `imagesTs`, if every case lies in one."""
     splits = []
     for parts in varying_parts([case.images[0].parent.parts for case in cases]):
@@ -139,7 +142,7 @@ def _parallel_folder(images: list[_File], masks: list[_File]) -> list[Group]:
     def without(file: _File, level: int) -> tuple[object, ...]:
         return (level, *file.key[:level], *file.key[level + 1 :])
 
-    candidates = defaultdict(list)
+    candidates: dict[object, list[_File]] = defaultdict(list)
     for image in images:
         for level in range(len(image.key) - 1):
             candidates[without(image, level)].append(image)

@@ -106,7 +106,8 @@ def leaks(people: list[list[Case]]) -> list[Problem]:
 
 def _lot(person: list[Case], seed: int) -> bytes:
     """A digest stands in for a shuffle, whose order could change with a library's version."""
-    return hashlib.sha256(f"{seed}:{min(folded(case.patient) for case in person)}".encode()).digest()
+    patient = min(folded(case.patient) for case in person)
+    return hashlib.sha256(f"{seed}:{patient}".encode(errors="surrogateescape")).digest()
 
 
 def _given(people: list[list[Case]]) -> list[str]:

@@ -178,15 +178,17 @@ def _reading_notes(cases: list[DecodedCase]) -> list[str]:
 
 def _content_notes(cases: list[DecodedCase], labels: dict[int, str]) -> list[str]:
     held = {value for case in cases for value in case.label_counts}
-    findings = {
+    unmeasured = [case.case.name for case in cases if case.geometry.spacing is None]
+    findings: dict[str, Sequence[object]] = {
         "Empty masks": [case.case.name for case in cases if not case.label_counts],
         "Images of one value throughout": [case.case.name for case in cases if case.constant],
         "The same pixels under several names, whose patients stay in one split": [
             " = ".join(case.name for case in copies[:3]) for copies in same_pixels(cases)
         ],
-        "No pixel size is known, so distances are in px, for": [
-            case.case.name for case in cases if case.geometry.spacing is None
-        ],
         "Labels that no mask holds": [value for value in labels if held and value not in held],
     }
-    return [f"{finding}: {some(items, 3)}." for finding, items in findings.items() if items]
+    notes = [f"{finding}: {some(items, 3)}." for finding, items in findings.items() if items]
+    if unmeasured:
+        which = f" for {some(unmeasured, 3)}" if len(unmeasured) < len(cases) else ""
+        notes.append(f"No pixel size is known{which}, so distances are in px.")
+    return notes

@@ -106,7 +106,8 @@ def test_a_manifest_takes_the_description_that_names_it(tmp_path):
     assert len(open_dataset(tmp_path / "liver.yml").cases) == 2
 
 
-YAML = "name: 010\nlabels:\n  1: no\n  2: é\npairs: [[1, 2]]\nmodality: mri\nfill_outlines: true\nslice_axis: 2\n"
+YAML = "name: 010\nlabels:\n  1: no\n  2: é\npairs: [[1, 2]]\n"
+YAML += "modality: mri\nfill_outlines: true\nslice_axis: 2\n"
 
 
 @pytest.mark.parametrize(
