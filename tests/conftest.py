@@ -22,3 +22,20 @@ def real_data():
     if not folder:
         pytest.skip("RFSEG_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def shapes_run(tmp_path_factory, private_cache):
+    """A finished 2D run that has learnt its task. Do not change it."""
+    from tiny_runs import tiny_run
+
+    return tiny_run(tmp_path_factory.mktemp("shapes") / "run", epochs=12, learning_rate=0.03)
+
+
+@pytest.fixture(scope="session")
+def balls_run(tmp_path_factory, private_cache):
+    """A finished 3D run that has learnt its task, with its scans in `../data`. Do not change it."""
+    from tiny_runs import volume_run, write_volumes
+
+    folder = tmp_path_factory.mktemp("balls")
+    return volume_run(folder / "run", write_volumes(folder / "data"), remove_isolated=True)

@@ -3,11 +3,10 @@
 import importlib
 import logging
 import pkgutil
-import sys
 
 import typer
 
-from rfseg.errors import RfsegError
+from rfseg.errors import exiting_on_error
 
 app = typer.Typer(
     help="Medical image segmentation with a receptive field that fits the anatomy. For research only.",
@@ -30,7 +29,5 @@ def _log_to_standard_error() -> None:
 
 
 def main() -> None:
-    try:
+    with exiting_on_error():
         app(prog_name="rfseg")
-    except (RfsegError, OSError) as error:
-        sys.exit(f"Error: {error}")

@@ -126,6 +126,13 @@ def plan_preparation(
     return preparation.model_copy(update={"spacing": spacing and per_axis("spacing", spacing, spatial_dims)})
 
 
+def size_and_spacing(geometry: Geometry) -> dict[str, list[float] | None]:
+    """A scan's size and spacing along the RAS axes, to compare it with the training scans."""
+    axes = _ras_order(geometry)[0]
+    both = {"size": geometry.shape, "spacing": geometry.spacing}
+    return {name: [values[axis] for axis in axes] if values else None for name, values in both.items()}
+
+
 def _ras_order(geometry: Geometry) -> tuple[list[int], tuple[int, ...]]:
     if geometry.affine is None:
         return list(range(len(geometry.shape))), ()
@@ -146,7 +153,7 @@ def _slice_axis(geometries: Sequence[Geometry], wanted: str | int | None) -> int
         )
     if wanted is not None:
         return ANATOMICAL_AXES[wanted] if isinstance(wanted, str) else wanted
-    spacing = _median_spacing([g.spacing and [g.spacing[a] for a in _ras_order(g)[0]] for g in geometries])
+    spacing = _median_spacing([size_and_spacing(geometry)["spacing"] for geometry in geometries])
     # Slice as the scanner did where the voxels show it; otherwise axially, or along a clip's frames.
     thickest = int(np.argmax(spacing)) if oriented and spacing else 2
     return thickest if spacing and spacing[thickest] > 1.2 * spacing[2] else 2

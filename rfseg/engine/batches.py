@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rfseg.data.prepared import PreparedCase
+from rfseg.engine import ranks
 from rfseg.engine.augmentation import Augmentation
 from rfseg.engine.execution import Execution
 from rfseg.engine.windows import centred_corner, cut, cut_centre, grown
@@ -38,6 +39,7 @@ class TrainingBatches:
 
     A sample is a whole image or a slice. One that is larger than the patch gives a random patch, which
     is centred on a random label's pixel in `foreground_share` of the draws. A smaller one is padded.
+    Several processes divide each batch among them, so the steps of an epoch do not depend on their number.
     """
 
     def __init__(
@@ -64,10 +66,11 @@ class TrainingBatches:
         return math.ceil(self._draws / self.batch_size)
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        rng = np.random.default_rng([self.seed, self.epoch])
+        shuffled = np.random.default_rng([self.seed, self.epoch]).permutation(self._draws)
         # The last batch is filled from the first: batch norm and tuned kernels both want one size.
-        order = np.resize(rng.permutation(self._draws), (len(self), self.batch_size))
-        for draws in order:
+        order = np.resize(shuffled, (len(self), self.batch_size))
+        rng = np.random.default_rng([self.seed, self.epoch, 1 + ranks.rank()])
+        for draws in order[:, ranks.rank() :: ranks.size()]:
             copies, samples = np.divmod(draws, len(self.samples))
             images, classes = (
                 torch.stack(patches).to(self.stacks.device, non_blocking=True)

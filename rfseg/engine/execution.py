@@ -11,6 +11,7 @@ import psutil
 import torch
 from torch import nn
 
+from rfseg.engine import ranks
 from rfseg.engine.probe import logits_of
 from rfseg.errors import RfsegError
 
@@ -81,6 +82,8 @@ def _choose_device(name: str) -> torch.device:
     present = ["cpu", *(["cuda"] if gpus else []), *gpus]
     if name == "auto":
         name = "cuda" if gpus else "cpu"
+    if name == "cuda" and ranks.local_rank() is not None:
+        name = f"cuda:{ranks.local_rank()}"
     if name not in present:
         raise RfsegError(
             f"There is no device '{name}' here. Set device to one of: auto, {', '.join(present)}."

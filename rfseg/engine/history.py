@@ -9,7 +9,7 @@ COLUMNS = ("epoch", "train_loss", "val_loss", "val_dice", "learning_rate", "seco
 
 
 class History:
-    def __init__(self, file: Path, best_by: str) -> None:
+    def __init__(self, file: Path | None, best_by: str) -> None:
         self.file, self.best_by = file, best_by
         self.rows: list[dict[str, float]] = []
 
@@ -18,7 +18,8 @@ class History:
 
     def add(self, *rows: dict[str, float]) -> None:
         self.rows += rows
-        write_table(self.file, self.rows, COLUMNS)
+        if self.file:
+            write_table(self.file, self.rows, COLUMNS)
 
     @property
     def best_epoch(self) -> int:

@@ -1,31 +1,45 @@
-"""MONAI's trainer and validator, assembled for one run.
+"""MONAI's trainer, assembled for one run.
 
-Decollation and MetaTensors stay out of both loops: they would double a small network's step.
+Decollation and MetaTensors stay out of the loop: they would double a small network's step.
 """
 
 import math
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
-from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from monai.engines import SupervisedTrainer
 from monai.handlers import LrScheduleHandler, TensorBoardStatsHandler
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from rfseg.engine import ranks
+from rfseg.engine.augmentation import Augmentation
 from rfseg.engine.batches import TrainingBatches, ValidationBatches
 from rfseg.engine.history import COLUMNS, History
 from rfseg.engine.inferer import WholeImageInferer
 from rfseg.engine.progress import ProgressBar
 from rfseg.engine.recipes import Loss, Recipe
 from rfseg.engine.saver import Saver
+from rfseg.engine.validator import Validator
 from rfseg.errors import RfsegError
-from rfseg.metrics import dice_per_sample
 from rfseg.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Components:
+    """The parts of training that a bundle may replace."""
+
+    loss: Loss
+    optimizer: Optimizer
+    augmentation: Augmentation
+    handlers: Sequence[Any]
 
 
 def fit(
@@ -34,17 +48,16 @@ def fit(
     batches: TrainingBatches,
     validation: ValidationBatches,
     inferer: WholeImageInferer,
-    loss: Loss,
-    optimizer: Optimizer,
+    components: Components,
     recipe: Recipe,
     epochs: int,
-    handlers: Sequence[Any] = (),
 ) -> History:
     """Train, from the run's checkpoint if it has one, and leave the best weights in its `model.pt`."""
-    execution = inferer.execution
+    execution, loss, optimizer = inferer.execution, components.loss, components.optimizer
     torch.backends.cudnn.benchmark = True
     scheduler = recipe.scheduler(optimizer, epochs * len(batches))
-    history = History(run.history_file, recipe.best_by)
+    writes = ranks.rank() == 0
+    history = History(run.history_file if writes else None, recipe.best_by)
     saver = Saver(run, history, network, optimizer, scheduler)
     saver.restore()
 
@@ -58,44 +71,38 @@ def fit(
         epoch_level=on_plateau,
         step_transform=lambda engine: engine.state.metrics["val_loss"] if on_plateau else (),
     )
-    validator = SupervisedEvaluator(
-        execution.device,
-        validation,
-        network,
-        inferer=inferer,
-        val_handlers=[_Validation(loss)],
-        decollate=False,
-    )
-    curves = TensorBoardStatsHandler(log_dir=str(run.tensorboard), iteration_log=False)
-    trainer = SupervisedTrainer(
-        execution.device,
-        epochs,
-        batches,
-        network,
-        optimizer,
-        loss,
-        inferer=execution.forward,  # type: ignore[arg-type]
-        train_handlers=[_Epoch(validator, history), schedule, saver, curves, ProgressBar(history), *handlers],
-        amp=execution.precision == "float16",  # for its gradient scaler
-        decollate=False,
-        optim_set_to_none=True,
-    )
-    trainer.logger.disabled = validator.logger.disabled = True  # they would repeat each error
-    trainer.add_event_handler(Events.EPOCH_COMPLETED(lambda *_: done()), trainer.terminate)
-    trainer.state.epoch, trainer.state.iteration = len(history), len(history) * len(batches)
-    try:
+    own_handlers = [_Epoch(Validator(network, validation, inferer, loss), history), schedule]
+    with ExitStack() as closing:
+        if writes:
+            curves = TensorBoardStatsHandler(log_dir=str(run.tensorboard), iteration_log=False)
+            closing.callback(curves.close)
+            closing.callback(saver.close)
+            own_handlers += [saver, curves, ProgressBar(history)]
+        trainer = SupervisedTrainer(
+            execution.device,
+            epochs,
+            batches,
+            ranks.shared(network),
+            optimizer,
+            loss,
+            inferer=execution.forward,  # type: ignore[arg-type]
+            train_handlers=[*own_handlers, *components.handlers],
+            amp=execution.precision == "float16",  # for its gradient scaler
+            decollate=False,
+            optim_set_to_none=True,
+        )
+        trainer.logger.disabled = True  # it would repeat each error
+        trainer.add_event_handler(Events.EPOCH_COMPLETED(lambda *_: done()), trainer.terminate)
+        trainer.state.epoch, trainer.state.iteration = len(history), len(history) * len(batches)
         if not done():
             trainer.run()
-    finally:
-        curves.close()
-        saver.close()
     return history
 
 
 class _Epoch:
     """Seeds each epoch, adds up its loss without waiting for the device, validates, and records the row."""
 
-    def __init__(self, validator: SupervisedEvaluator, history: History) -> None:
+    def __init__(self, validator: Validator, history: History) -> None:
         self.validator, self.history = validator, history
 
     def attach(self, trainer: Engine) -> None:
@@ -107,7 +114,8 @@ class _Epoch:
         batches: Any = trainer.data_loader
         batches.epoch = trainer.state.epoch
         # With every epoch seeded by its number, a resumed run needs no saved random state.
-        torch.manual_seed(int(np.random.SeedSequence([batches.seed, batches.epoch]).generate_state(1)[0]))
+        seeds = np.random.SeedSequence([batches.seed, batches.epoch, ranks.rank()])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
         self.total = torch.zeros((), device=trainer.state.device)
         self.learning_rate = float(trainer.optimizer.param_groups[0]["lr"])
         self.started = time.perf_counter()
@@ -118,12 +126,12 @@ class _Epoch:
             self._finite("training", self.total.item())
 
     def _finish(self, trainer: SupervisedTrainer) -> None:
-        train_loss = self._finite("training", self.total.item() / trainer.state.epoch_length)
-        self.validator.run(trainer.state.epoch)
-        scores = self.validator.state.metrics
-        val_loss = self._finite("validation", scores["val_loss"])
+        steps = trainer.state.epoch_length * ranks.size()
+        train_loss = self._finite("training", ranks.summed(self.total).item() / steps)
+        val_loss, val_dice = self.validator()
+        self._finite("validation", val_loss)
         seconds = time.perf_counter() - self.started
-        values = (trainer.state.epoch, train_loss, val_loss, scores["val_dice"], self.learning_rate, seconds)
+        values = (trainer.state.epoch, train_loss, val_loss, val_dice, self.learning_rate, seconds)
         row = dict(zip(COLUMNS, values, strict=True))
         self.history.add(row)
         trainer.state.metrics.update({name: row[name] for name in COLUMNS[1:]})
@@ -136,35 +144,3 @@ class _Epoch:
                 f"({loss}). Lower learning_rate, or set precision to float32.{kept}"
             )
         return loss
-
-
-class _Validation:
-    """The mean loss, and the mean Dice over cases and labels, on the network's grid."""
-
-    def __init__(self, loss: Loss) -> None:
-        self.loss = loss
-
-    def attach(self, validator: Engine) -> None:
-        validator.add_event_handler(Events.EPOCH_STARTED, self._start)
-        validator.add_event_handler(Events.ITERATION_COMPLETED, self._add)
-        validator.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
-
-    def _start(self, validator: SupervisedEvaluator) -> None:
-        self.losses = torch.zeros(2, device=validator.state.device)
-        self.dice = torch.zeros(2, device=validator.state.device)
-
-    @torch.no_grad()
-    def _add(self, validator: SupervisedEvaluator) -> None:
-        logits, classes = validator.state.output["pred"], validator.state.output["label"]
-        self.losses[0] += self.loss(logits, classes.float()).mean() * len(logits)
-        self.losses[1] += len(logits)
-        predicted = logits > 0 if logits.shape[1] == 1 else logits.max(1).indices
-        by_case = (maps.reshape(validator.state.batch["cases"], -1) for maps in (predicted, classes))
-        dice = dice_per_sample(*by_case, max(logits.shape[1], 2))
-        self.dice += torch.stack([dice.nansum(), dice.isfinite().sum()])
-
-    def _finish(self, validator: SupervisedEvaluator) -> None:
-        means = {"val_loss": self.losses, "val_dice": self.dice}
-        validator.state.metrics.update(
-            {name: (total / count).item() for name, (total, count) in means.items()}
-        )

@@ -8,7 +8,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from rfseg.errors import RfsegError
+from rfseg.errors import RfsegError, exiting_on_error
 from rfseg.options import parse_options
 from rfseg.run_folder import RunFolder
 from rfseg.workflows.config import with_overrides
@@ -37,10 +37,8 @@ def run() -> RunFolder:
     name = Path(str(files if isinstance(files, str) else files[0])).stem
     overrides = {key: value for key, value in options.items() if key not in _RUNNER_OPTIONS}
     command = shlex.join(["python", "-m", "monai.bundle", *sys.argv[1:]])
-    try:
+    with exiting_on_error():
         return train_config(name, with_overrides(config, overrides), command, overrides)
-    except (RfsegError, OSError) as error:
-        sys.exit(f"Error: {error}")
 
 
 def _calling_config() -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rfseg.settings import Settings
 
-_PLANAR = {"dataset": "shapes_a", "count": 100, "image_size": (64,), "epochs": 6}
+_PLANAR = {"dataset": "shapes_a", "count": 100, "image_size": (64,), "epochs": 3}
 _VOLUMETRIC = {
     "dataset": "nuclei",
     "count": 20,

@@ -12,6 +12,7 @@ from torch import nn
 from rfseg.data.preparation import Preparation, plan_preparation
 from rfseg.data.prepared import PreparedCase, prepare_cases
 from rfseg.data.sides import find_mirror
+from rfseg.engine import ranks
 from rfseg.engine.execution import Execution
 from rfseg.engine.inferer import InferencePlan
 from rfseg.engine.probe import Trial, find_margin, fit_input, network_inputs
@@ -78,7 +79,7 @@ def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) 
     network = seeded_network(parts, settings.seed)
     trial = fit_input(network, preparation.channels, settings.patch_size, margin)
     _check_outputs(trial, labels)
-    _check_memory(trial, settings.batch_size, execution)
+    _check_batch(trial, settings.batch_size, execution)
 
     training = prepare_cases(cases, preparation)
     inference = InferencePlan(
@@ -89,8 +90,6 @@ def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) 
         mirror=find_mirror(training, preparation, cohort.description.pairs),
         regions=_usual_regions(training, preparation.labels),
     )
-    if settings.test_flips and not inference.mirror:
-        logger.warning("test_flips is not applied: a left-right flip would not keep these labels true.")
     resolved = {
         "patch_size": trial.input_shape,
         "device": str(execution.device),
@@ -177,9 +176,15 @@ def _check_outputs(trial: Trial, labels: int) -> None:
         )
 
 
-def _check_memory(trial: Trial, batch_size: int, execution: Execution) -> None:
+def _check_batch(trial: Trial, batch_size: int, execution: Execution) -> None:
     """A CPU job that runs out of memory is killed without a word, so refuse what surely cannot fit."""
-    needed = trial.kept_for_gradients * batch_size * (4 if execution.precision == "float32" else 2)
+    if batch_size < ranks.size():
+        raise RfsegError(
+            f"{ranks.size()} processes cannot share a batch of {batch_size}. Set batch_size to a multiple of "
+            f"{ranks.size()}."
+        )
+    share = batch_size // ranks.size()
+    needed = trial.kept_for_gradients * share * (4 if execution.precision == "float32" else 2)
     if needed > (free := execution.free_memory()):
         raise RfsegError(
             f"Out of memory: a batch of {batch_size} at size {trial.input_shape} needs over "

@@ -8,6 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from rfseg.data.preparation import size_and_spacing
 from rfseg.errors import RfsegError
 from rfseg.files import fingerprint, remove_leftovers, write_json
 from rfseg.run_folder import FORMAT, RECORD_KEYS, RunFolder
@@ -36,6 +39,7 @@ def describe(plan: Plan, bundle: str, command: str) -> dict[str, Any]:
             **cohort.description.model_dump(include=credit),
             "labels": cohort.labels,
             "notes": cohort.notes,
+            "ranges": _ranges(plan),
             "hashes": {case.case.name: case.key for case in cohort.cases},
         },
         "preparation": plan.preparation.model_dump(),
@@ -79,6 +83,13 @@ def claim(run: RunFolder, config: dict[str, Any], plan: Plan) -> None:
         remove_leftovers(run.predictions)
         write_json(run.config_file, config)
         write_table(run.split_file, rows, ["case", "patient", "split"])
+
+
+def _ranges(plan: Plan) -> dict[str, list[list[float]]]:
+    """The lowest and the highest size and spacing among the training scans."""
+    scans = [size_and_spacing(case.source.geometry) for case in plan.training]
+    known = {name: np.array([scan[name] for scan in scans if scan[name]]) for name in scans[0]}
+    return {name: [rows.min(0).tolist(), rows.max(0).tolist()] for name, rows in known.items() if len(rows)}
 
 
 def _deciding(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A run folder, opened for use. Scoring the test split and every later prediction take this one path."""
 
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from rfseg.metrics import keep_largest_regions
 from rfseg.run_folder import RunFolder
 from rfseg.settings import Settings, per_axis, read_settings
 from rfseg.workflows.config import Parts
+
+logger = logging.getLogger(__name__)
 
 
 class TrainedRun:
@@ -42,6 +45,8 @@ class TrainedRun:
         self.plan = InferencePlan(**self.config["inference"])
         self.execution = Execution.choose(self.settings.device, self.settings.precision)
         self.inferer = inferer_for(self.plan, self.execution, self.settings)
+        if self.settings.test_flips and not self.plan.mirror:
+            logger.warning("test_flips is not applied: a left-right flip would not keep these labels true.")
         self._prepare = preparing_transform(self.preparation)
 
     @cached_property

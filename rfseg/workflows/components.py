@@ -1,0 +1,48 @@
+"""The loss, optimiser, augmentation and handlers of a run: the bundle's own, or else the recipe's."""
+
+import numpy as np
+from torch.optim import Optimizer
+
+from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
+from rfseg.engine.trainer import Components
+from rfseg.errors import RfsegError
+from rfseg.workflows.plan import Plan
+
+
+def build_components(plan: Plan) -> Components:
+    """Move the network to its device, and build what trains it."""
+    plan.execution.place(plan.network)
+    loss = plan.parts.build("loss") or plan.recipe.loss(plan.out_channels)
+    if not callable(loss):
+        raise RfsegError('loss must be a MONAI component, such as {"_target_": "DiceLoss", "sigmoid": true}.')
+    handlers = plan.parts.build("handlers") or []
+    if not isinstance(handlers, list) or not all(hasattr(handler, "attach") for handler in handlers):
+        raise RfsegError('handlers must be a list of MONAI handlers, such as [{"_target_": "StatsHandler"}].')
+    return Components(loss, _optimizer(plan), _augmentation(plan), handlers)
+
+
+def _optimizer(plan: Plan) -> Optimizer:
+    assert plan.settings.learning_rate
+    definition = plan.parts.flattened().get("optimizer")
+    if not definition:
+        return plan.recipe.optimizer(plan.network.parameters(), plan.settings.learning_rate)
+    defaults = {"params": plan.network.parameters(), "lr": plan.settings.learning_rate}
+    missing = {
+        name: defaults[name] for name in defaults if isinstance(definition, dict) and name not in definition
+    }
+    optimizer = plan.parts.build("optimizer", **missing)
+    if not isinstance(optimizer, Optimizer):
+        raise RfsegError('optimizer must be a MONAI component, such as {"_target_": "torch.optim.SGD"}.')
+    return optimizer
+
+
+def _augmentation(plan: Plan) -> Augmentation:
+    if transforms := plan.parts.build("augmentation"):
+        return PerSample(transforms)
+    if not plan.settings.augment:
+        return Augmentation()
+    if plan.recipe.augmentation == "right angles":
+        return RightAngles(plan.inference.mirror, plan.settings.seed)
+    placements = [case.placement for case in plan.training]
+    spacings = [placed.spacing or np.divide(placed.native, placed.shape) for placed in placements]
+    return AffineAndIntensity(plan.inference.mirror, np.median(spacings, axis=0))

@@ -1,0 +1,211 @@
+"""Segment a scan, or a tree of them, with trained runs."""
+
+import math
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from rfseg.data.names import find_scans, mask_name, stem
+from rfseg.data.problems import counted, some
+from rfseg.data.reading import read_image, read_mask
+from rfseg.data.scan import Geometry, Scan
+from rfseg.data.writing import write_mask, write_probabilities
+from rfseg.engine.execution import explaining_out_of_memory
+from rfseg.errors import RfsegError
+from rfseg.run_folder import RunFolder
+from rfseg.tables import write_table
+from rfseg.workflows.ensemble import Ensemble, Prepared, Segmentation
+
+VOLUMES = "volumes.csv"
+_COLUMNS = ("case", "label", "label_name", "pixels", "volume", "unit", "note")
+_CHANNEL_NUMBER = re.compile(r"_\d{4}$")
+_READ_AHEAD = 2
+
+
+@dataclass
+class Predictions:
+    """The masks written, those that were there already, and the reason for each scan that failed."""
+
+    written: list[Path] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)
+    failures: dict[Path, str] = field(default_factory=dict)
+    unlike_training: dict[Path, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Job:
+    images: tuple[Path, ...]
+    case: str
+    mask: Path
+    probabilities: Path | None
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [self.mask, self.probabilities] if self.probabilities else [self.mask]
+
+
+def predict(
+    runs: str | Path | RunFolder | Sequence[str | Path | RunFolder],
+    input: str | Path,
+    output: str | Path,
+    *,
+    probabilities: bool = False,
+    skip_existing: bool = False,
+    overwrite: bool = False,
+    spacing: float | Sequence[float] | None = None,
+    **settings: Any,
+) -> Predictions:
+    """Write a mask for each scan, and `volumes.csv`. A scan that fails does not stop the others.
+
+    Args:
+        runs: A run folder, or several, which form an ensemble.
+        input: A file, the folder of a DICOM series, or a tree of them. For a run with several channels,
+            files named `NAME_0000`, `NAME_0001` and so on are one scan.
+        output: The folder for the masks. It mirrors the folders and names of `input`.
+        probabilities: Also write each class's probability, as NIfTI under `probabilities/`.
+        skip_existing: Keep the masks that `output` already holds.
+        overwrite: Replace them. An input is never replaced.
+        spacing: Millimetres per pixel, in place of what the files say.
+        settings: `device`, `precision`, `test_flips`, `remove_isolated` or `tile_size`.
+    """
+    source, output = Path(input).expanduser().resolve(), Path(output).expanduser().resolve()
+    scans = _find(source, output)
+    ensemble = Ensemble([runs] if isinstance(runs, str | Path | RunFolder) else runs, **settings)
+    jobs = _jobs(scans, source, output, ensemble, probabilities)
+    _refuse_to_replace(jobs, output, skip_existing or overwrite)
+    result = Predictions()
+
+    def read(job: _Job) -> tuple[Geometry, str, Prepared | None]:
+        scan = read_image(job.images, spacing)
+        done = skip_existing and all(path.is_file() for path in job.outputs)
+        prepared = None if done else ensemble.prepare(scan)
+        return scan.geometry, _remark(job, scan, ensemble, result), prepared
+
+    def write(job: _Job, geometry: Geometry, note: str, found: Segmentation | None) -> list[dict[str, Any]]:
+        if found and found.probabilities is not None and job.probabilities:
+            write_probabilities(found.probabilities, job.probabilities, job.images[0], geometry)
+        if found:
+            write_mask(found.mask, job.mask, job.images[0], geometry)
+        mask = found.mask if found else read_mask(job.mask).pixels
+        (result.written if found else result.skipped).append(job.mask)
+        return _volumes(job.case, mask, geometry, ensemble.labels, note)
+
+    rows: list[dict[str, Any]] = []
+
+    def collect(job: _Job, writing: Future[list[dict[str, Any]]]) -> None:
+        try:
+            rows.extend(writing.result())
+        except RfsegError as error:
+            result.failures[job.images[0]] = str(error)
+
+    with ThreadPoolExecutor(_READ_AHEAD) as readers, ThreadPoolExecutor(1) as writer:
+        waiting = iter(jobs)
+        reading = deque(readers.submit(read, job) for job in islice(waiting, _READ_AHEAD))
+        last = None
+        for job in tqdm(jobs, "Predicting", unit="scan", leave=False, disable=None):
+            reading.extend(readers.submit(read, later) for later in islice(waiting, 1))
+            try:
+                with explaining_out_of_memory("Set a smaller tile_size."):
+                    geometry, note, prepared = reading.popleft().result()
+                    found = ensemble.segment(prepared, probabilities) if prepared else None
+            except RfsegError as error:
+                result.failures[job.images[0]] = str(error)
+                continue
+            if last:
+                collect(*last)
+            last = job, writer.submit(write, job, geometry, note, found)
+        if last:
+            collect(*last)
+    if rows:
+        write_table(output / VOLUMES, rows, _COLUMNS)
+    return result
+
+
+def _find(source: Path, output: Path) -> list[Path]:
+    if not source.exists():
+        raise RfsegError(f"The input {source} does not exist. Give a scan, or a folder of scans.")
+    if output.exists() and not output.is_dir():
+        raise RfsegError(f"The output {output} is a file. Give a folder.")
+    if output == source:
+        raise RfsegError(f"Masks in {output} would replace the scans there. Choose another output folder.")
+    found = [source] if source.is_file() else find_scans(source)
+    # Masks of an earlier call, in a folder below the input, are not scans.
+    scans = [scan for scan in found if source not in output.parents or output not in scan.parents]
+    if not scans:
+        raise RfsegError(f"There is no scan in {source}. Check the path; docs/formats.md lists the formats.")
+    return scans
+
+
+def _jobs(
+    scans: list[Path], source: Path, output: Path, ensemble: Ensemble, probabilities: bool
+) -> list[_Job]:
+    root = source.parent if source.is_file() or source in scans else source
+    groups = defaultdict(list)
+    for scan in scans:
+        numbered = ensemble.channels > 1 and _CHANNEL_NUMBER.search(stem(scan))
+        groups[scan.with_name(stem(scan)[:-5]) if numbered else scan].append(scan)
+    names = {
+        tuple(images): images[0].relative_to(root).with_name(mask_name(images[0], ensemble.source_dims))
+        for images in groups.values()
+    }
+    counts = Counter(str(name).casefold() for name in names.values())
+    stems = Counter(name.with_name(stem(name)) for name in names.values())
+    jobs = []
+    for images, name in names.items():
+        # a.jpg and a.tif must not both become a.png.
+        if counts[str(name).casefold()] > 1 and name.name != images[0].name:
+            name = name.with_name(images[0].name + name.name.removeprefix(stem(name)))
+        # a.png and a.nii have masks of their own, and need cases of their own too.
+        case = name.with_name(stem(name)) if stems[name.with_name(stem(name))] <= 1 else name
+        chances = output / "probabilities" / f"{case}.nii.gz" if probabilities else None
+        jobs.append(_Job(images, case.as_posix(), output / name, chances))
+    return jobs
+
+
+def _refuse_to_replace(jobs: Sequence[_Job], output: Path, masks_may_exist: bool) -> None:
+    existing = [path for job in jobs for path in job.outputs if path.exists()]
+    inputs = {_identity(image) for job in jobs for image in job.images if image.exists()} if existing else ()
+    if own := [path for path in existing if _identity(path) in inputs]:
+        raise RfsegError(f"A mask would replace the scan {own[0]}. Choose another output folder.")
+    existing += [output / VOLUMES] * (output / VOLUMES).exists()
+    if existing and not masks_may_exist:
+        names = some([path.name for path in existing])
+        raise RfsegError(
+            f"{output} already holds {counted(len(existing), 'result')}: {names}. "
+            "Add --skip_existing to keep them, add --overwrite to replace them, or choose another folder."
+        )
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _remark(job: _Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> str:
+    differences = ensemble.differences(scan)
+    unlike = [f"Unlike the training scans: {'; '.join(differences)}."] if differences else []
+    if unlike:
+        result.unlike_training[job.images[0]] = unlike[0]
+    return " ".join([*scan.notes, *unlike])
+
+
+def _volumes(
+    case: str, mask: np.ndarray, geometry: Geometry, labels: dict[int, str], note: str
+) -> list[dict[str, Any]]:
+    """A row for each label: its area in 2D, its volume in 3D."""
+    counts = dict(zip(*(found.tolist() for found in np.unique_counts(mask[mask != 0])), strict=True))
+    unit = f"{'mm' if geometry.spacing else 'px'}^{mask.ndim}"
+    size = math.prod(geometry.spacing or ())
+    return [
+        dict(zip(_COLUMNS, (case, label, name, pixels, pixels * size, unit, note), strict=True))
+        for label, name in labels.items()
+        for pixels in [counts.get(label, 0)]
+    ]
