@@ -81,8 +81,8 @@ def interpolated(
         scale = 1 / factor if factor else size / outputs
     # PyTorch's antialiased kernels keep the half-pixel shift even when corners are aligned.
     centres = scale * index if align_corners and not antialias else scale * (index + 0.5) - 0.5
-    if size == outputs and radius == 1 and not antialias:
-        centres = index.astype(float)
+    if size == outputs and (radius == 1 or antialias):
+        return picked(index)
     stretch = max(scale, 1) if antialias else 1
     span = int(np.ceil(radius * stretch))
     wanted = np.floor(centres).astype(int) + np.arange(-span, span + 1)[:, None]

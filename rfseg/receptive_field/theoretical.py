@@ -13,8 +13,8 @@ from rfseg.receptive_field.tracer import Step, Trace, trace
 
 MAX_SIDE = 2**20
 _ENLARGEMENTS = 4
-# A transformer's work grows with the image's area. Past this many positions, a larger image takes too long.
-_MOST_WORK = 2**24
+# Positions to follow on an enlarged image: a transformer's grow with its area, and would take minutes.
+_ALLOWANCE = 2**23
 # Divisors of a side that a network may rely on. An enlarged image keeps those that the given one has.
 _LIKELY_GRIDS = 2**6 * 3**4 * 5**2 * 7
 
@@ -138,16 +138,15 @@ def _with_room(
         short = [axis for axis, grid in enumerate(grids) if growth[axis] % grid or not output.has_room(axis)]
         if not short:
             return traced, output
-        if attempt == _ENLARGEMENTS or sum(term.size for term in traced.terms) > _MOST_WORK:
+        if attempt == _ENLARGEMENTS:
             break
         for axis in short:
             step = math.lcm(grids[axis], 64, 2 * math.gcd(shape[axis], _LIKELY_GRIDS))
             wanted = max(4 * growth[axis], 128 if len(shape) == 3 else 512)
             growth[axis] = -(-wanted // step) * step
         try:
-            traced = trace(
-                network, [side + extra for side, extra in zip(shape, growth, strict=True)], channels
-            )
+            larger = [side + extra for side, extra in zip(shape, growth, strict=True)]
+            traced = trace(network, larger, channels, allowance=_ALLOWANCE)
             output = Output(traced)
         except FieldError:
             break

@@ -43,7 +43,7 @@ class Trace:
 
     input_shape: tuple[int, ...]
     steps: list[Step] = field(default_factory=list)
-    operations: list[str] = field(default_factory=list)
+    operations: list[tuple[Any, ...]] = field(default_factory=list)
     terms: dict[Term, None] = field(default_factory=dict)
     regular: bool = True
 
@@ -56,13 +56,22 @@ class Trace:
         return tuple(dict.fromkeys(step.name for step in self.steps if step.is_global))
 
 
-def trace(network: nn.Module, shape: Sequence[int], in_channels: int, local: Collection[str] = ()) -> Trace:
-    """Follow one image of `shape` through `network`. The layers named in `local` never count as global."""
+def trace(
+    network: nn.Module,
+    shape: Sequence[int],
+    in_channels: int,
+    local: Collection[str] = (),
+    allowance: int = 2**28,
+) -> Trace:
+    """Follow one image of `shape` through `network`.
+
+    The layers named in `local` never count as global. `allowance` limits the positions of all terms together.
+    """
     if any(map(nn.parameter.is_lazy, (*network.parameters(), *network.buffers()))):
         raise FieldError(
             "The network has lazy layers whose sizes are not set yet. Run it on one image first."
         )
-    tracer = _Tracer(network, Trace(tuple(shape)), local)
+    tracer = _Tracer(network, Trace(tuple(shape)), local, allowance)
     weight = next((p for p in network.parameters() if p.is_floating_point()), torch.empty(0))
     try:
         # In inference mode, operations such as `pad` and `instance_norm` arrive whole, not in pieces.
@@ -87,9 +96,9 @@ def trace(network: nn.Module, shape: Sequence[int], in_channels: int, local: Col
 
 
 class _Tracer(TorchDispatchMode):
-    def __init__(self, network: nn.Module, trace: Trace, local: Collection[str]) -> None:
+    def __init__(self, network: nn.Module, trace: Trace, local: Collection[str], allowance: int) -> None:
         super().__init__()
-        self.trace, self.local, self.memory = trace, local, Memory()
+        self.trace, self.local, self.allowance, self.memory = trace, local, allowance, Memory()
         self.names = {id(module): name or type(module).__name__ for name, module in network.named_modules()}
         owned = [*network.parameters(), *network.buffers()]
         owned += [value for module in network.modules() for value in vars(module).values()]
@@ -121,8 +130,14 @@ class _Tracer(TorchDispatchMode):
 
     def read(self, tensor: torch.Tensor) -> Reach:
         reach = self.memory.read(tensor)
-        self.trace.terms.update(dict.fromkeys(reach.terms))
+        self._note(reach)
         return reach
+
+    def _note(self, reach: Reach) -> None:
+        self.allowance -= sum(term.size for term in reach.terms if term not in self.trace.terms)
+        if self.allowance < 0:
+            raise FieldError("The network rearranges too many positions to follow. Give a smaller shape.")
+        self.trace.terms.update(dict.fromkeys(reach.terms))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -175,8 +190,10 @@ class _Tracer(TorchDispatchMode):
         step.flops += call.flops
         step.is_global |= call.is_global
         self.trace.regular &= call.regular
-        self.trace.operations.append(name)
-        self.trace.terms.update((term, None) for part in call.intermediates for term in part.terms)
+        numbers = [value for value in args if isinstance(value, int | float)]
+        self.trace.operations.append((name, *numbers))
+        for part in call.intermediates:
+            self._note(part)
         return result
 
 
