@@ -50,7 +50,7 @@ class Settings(BaseModel):
     dataset_dir: Folder | None = Field(None, description="the folder that holds the data set's files")
     output_dir: Folder | None = Field(None, description="the run folder; by default under runs/")
     overwrite: bool = Field(False, description="replace the run in output_dir")
-    patient: str | None = Field(None, description="a pattern that finds the patient in a name, or 'file'")
+    patient: str | None = Field(None, description="who each scan is of: file, folder, a CSV or a pattern")
     trust_image_header: bool = Field(False, description="put each mask on its image's grid, as it is")
     count: Count | None = Field(None, description="the number of cases in a synthetic set")
     split_seed: Seed = Field(0, description="decides which patients fall in each split")

@@ -7,7 +7,7 @@ import typer
 
 
 def synth(
-    name: Annotated[str, typer.Argument(help="shapes_{a,b}[_large][_contour], nuclei or cohort.")],
+    name: Annotated[str, typer.Argument(help="shapes_{a,b}[_large][_contour], nuclei, bricks or cohort.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
     count: Annotated[
         int | None, typer.Option(help="Cases: by default 1000 for shapes, 40 for nuclei, 14 for a cohort.")

@@ -36,6 +36,7 @@ class Recipe:
     augmentation: Literal["right angles", "affine"] = "right angles"
     foreground_share: float = 0.5
     dice_loss: bool = False
+    starts_from_priors: bool = False
     weight_decay: float = 0.0
     schedule: Literal["plateau", "polynomial", "cosine"] = "cosine"
     best_by: Literal["val_loss", "val_dice"] = "val_dice"
@@ -92,6 +93,7 @@ TUNED_2D = Recipe(
     steps=2000,
     augmentation="affine",
     dice_loss=True,
+    starts_from_priors=True,
     weight_decay=0.01,
 )
 TUNED_3D = replace(TUNED_2D, batch_size=2, learning_rate=3e-3)

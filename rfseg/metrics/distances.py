@@ -167,7 +167,8 @@ def _least(squares: Tensor) -> Tensor:
 
 def _along_first_axis(outlines: Tensor, label: int, step: float) -> Tensor:
     """Squared distance from every pixel to the nearest `label` in its own column; infinite if none is."""
-    pixels = torch.where(outlines == label, *outlines.new_tensor([0, math.inf], dtype=torch.float32))
+    here, nowhere = outlines.new_tensor([0, math.inf], dtype=torch.float32)
+    pixels = torch.where(outlines == label, here, nowhere)
     planes = pixels.unbind()
     one = pixels.new_ones(())
     for before, plane in (*pairwise(planes), *pairwise(planes[::-1])):

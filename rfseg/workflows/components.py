@@ -1,6 +1,9 @@
 """The loss, optimiser, augmentation and handlers of a run: the bundle's own, or else the recipe's."""
 
+import math
+
 import numpy as np
+import torch
 from torch.optim import Optimizer
 
 from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
@@ -8,9 +11,13 @@ from rfseg.engine.trainer import Components
 from rfseg.errors import RfsegError
 from rfseg.workflows.plan import Plan
 
+_RAREST = 0.01
+
 
 def build_components(plan: Plan) -> Components:
     """Move the network to its device, and build what trains it."""
+    if plan.recipe.starts_from_priors:
+        _start_from_priors(plan)
     plan.execution.place(plan.network)
     loss = plan.parts.build("loss") or plan.recipe.loss(plan.out_channels)
     if not callable(loss):
@@ -19,6 +26,19 @@ def build_components(plan: Plan) -> Components:
     if not isinstance(handlers, list) or not all(hasattr(handler, "attach") for handler in handlers):
         raise RfsegError('handlers must be a list of MONAI handlers, such as [{"_target_": "StatsHandler"}].')
     return Components(loss, _optimizer(plan), _augmentation(plan), handlers)
+
+
+def _start_from_priors(plan: Plan) -> None:
+    """Set the last bias to each class's frequency, which a short run would spend many steps learning."""
+    biases = [weight for name, weight in plan.network.named_parameters() if name.endswith("bias")]
+    last = next((bias for bias in reversed(biases) if bias.shape == (plan.out_channels,)), None)
+    sources = [case.source for case in plan.training]
+    pixels = [sum(case.label_counts.get(label, 0) for case in sources) for label in plan.preparation.labels]
+    background = sum(math.prod(case.geometry.shape) for case in sources) - sum(pixels)
+    # Patches are drawn towards the labels, so none is as rare in training as it may be in whole scans.
+    odds = torch.tensor([background, *pixels]).div(max(background, 1)).clamp(_RAREST, 1 / _RAREST)
+    if last is not None:
+        last.data.copy_(odds[-plan.out_channels :].log())
 
 
 def _optimizer(plan: Plan) -> Optimizer:

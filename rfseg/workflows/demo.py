@@ -1,8 +1,10 @@
 """What a bundle runs when no data is named: a small synthetic set, the same on every machine."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from rfseg.settings import Settings
+from rfseg.engine.windows import grown
+from rfseg.settings import Settings, per_axis
 
 _PLANAR = {"dataset": "shapes_a", "count": 100, "image_size": (64,), "epochs": 3}
 _VOLUMETRIC = {
@@ -11,13 +13,12 @@ _VOLUMETRIC = {
     "image_size": (32,),
     "epochs": 40,
     "batch_size": 2,
-    "patch_size": (32,),
     "patches_per_image": 1,
 }
 _UNPADDED = {
-    "dataset": "nuclei",
-    "count": 10,
-    "image_size": (32,),
+    "dataset": "bricks",
+    "count": 20,
+    "image_size": (12,),
     "epochs": 4,
     "batch_size": 1,
     "patches_per_image": 1,
@@ -25,10 +26,13 @@ _UNPADDED = {
 }
 
 
-def demo_settings(settings: Settings, spatial_dims: int, unpadded: bool) -> Settings:
+def demo_settings(settings: Settings, margin: Sequence[int]) -> Settings:
     """`settings`, with the demo's value for each that the user has left open."""
-    demo: dict[str, Any] = _PLANAR if spatial_dims == 2 else _UNPADDED if unpadded else _VOLUMETRIC
-    return settings.filled_from(demo)
+    if len(margin) == 2:
+        return settings.filled_from(_PLANAR)
+    demo: dict[str, Any] = _UNPADDED if any(margin) else _VOLUMETRIC
+    whole = per_axis("image_size", settings.image_size or demo["image_size"], len(margin))
+    return settings.filled_from(demo | {"patch_size": grown(whole, margin)})
 
 
 def demo_notice(bundle: str, spatial_dims: int) -> str:

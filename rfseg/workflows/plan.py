@@ -60,7 +60,7 @@ def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) 
     demo = settings.dataset is None and settings.dataset_dir is None
     if demo:
         logger.info(demo_notice(bundle, spatial_dims))
-        settings = demo_settings(settings, spatial_dims, any(margin))
+        settings = demo_settings(settings, margin)
 
     cohort = _cohort(settings)
     settings = settings.filled_from(recipe.defaults() | {"slice_axis": cohort.description.slice_axis})

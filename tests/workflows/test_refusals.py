@@ -22,7 +22,7 @@ from rfseg.workflows.train import train
         ({"epochs": 0}, "epochs .* cannot be 0"),
         ({"epochs": True}, "needs a value"),
         ({"recipe": "fast"}, "'paper' or 'tuned'"),
-        ({"image_size": "8,8,8"}, "3 numbers for 2 axes"),
+        ({"image_size": "16,16,16"}, "3 numbers for 2 axes"),
         ({"image_size": 100_000}, "4096"),
         ({"device": "cuda:9"}, "no device"),
         ({"dataset": "shapes_c"}, "Did you mean"),

@@ -8,6 +8,7 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
+from rfseg.data.synthetic.bricks import BRICK_LABELS, draw_bricks
 from rfseg.data.synthetic.folder import DESCRIPTION, check_range, write_set
 from rfseg.data.synthetic.nuclei import NUCLEI_LABELS, NUCLEI_PAIRS, SMALLEST_SIDE, draw_nuclei
 from rfseg.data.synthetic.shapes import SHAPE_SETS, draw_shapes
@@ -16,10 +17,14 @@ from rfseg.errors import RfsegError, did_you_mean
 from rfseg.files import cache_folder, fingerprint, write_text
 from rfseg.settings import LARGEST_SIDE
 
-SYNTHETIC_SETS = (*SHAPE_SETS, "nuclei")
+_VOLUME_SETS = {
+    "nuclei": (draw_nuclei, {"modality": "mri", "labels": NUCLEI_LABELS, "pairs": NUCLEI_PAIRS}),
+    "bricks": (draw_bricks, {"labels": BRICK_LABELS}),
+}
+SYNTHETIC_SETS = (*SHAPE_SETS, *_VOLUME_SETS)
 # The default count and side, then the smallest and the largest side.
 _SHAPE_SIZES = (1000, 576, 16, LARGEST_SIDE)
-_NUCLEI_SIZES = (40, 64, SMALLEST_SIDE, 256)
+_VOLUME_SIZES = {"nuclei": (40, 64, SMALLEST_SIDE, 256), "bricks": (20, 12, 6, 256)}
 
 
 def write_synthetic(
@@ -30,8 +35,8 @@ def write_synthetic(
     Args:
         name: Which set.
         folder: Where. It must not hold a set already.
-        count: The number of cases: by default 1000 pictures, or 40 volumes of nuclei.
-        image_size: The side in pixels: by default 576, or 64 for nuclei.
+        count: The number of cases: by default 1000 for shapes, 40 for nuclei and 20 for bricks.
+        image_size: The side in pixels: by default 576, 64 and 12.
         seed: Another seed gives other cases.
     """
     count, side = _with_defaults(name, count, image_size)
@@ -45,12 +50,12 @@ def write_synthetic(
     def write_subject(rng: np.random.Generator, *paths: Path) -> None:
         affine = np.eye(4)
         affine[:3, 3] = (1 - side) / 2
-        for pixels, path in zip(draw_nuclei(side, rng), paths, strict=True):
+        for pixels, path in zip(draw_volume(side, rng), paths, strict=True):
             write_volume(pixels, path, affine)
 
     folder = Path(folder).expanduser()
-    if name == "nuclei":
-        facts = {"modality": "mri", "labels": NUCLEI_LABELS, "pairs": NUCLEI_PAIRS}
+    if name in _VOLUME_SETS:
+        draw_volume, facts = _VOLUME_SETS[name]
         return write_set(folder, description | facts, count, seed, ".nii.gz", write_subject)
     return write_set(folder, {**description, "labels": {1: "shape"}}, count, seed, ".png", write_picture)
 
@@ -74,7 +79,7 @@ def cached_synthetic(
 def _with_defaults(name: str, count: int | None, image_size: int | None) -> tuple[int, int]:
     if name not in SYNTHETIC_SETS:
         raise RfsegError(f"There is no synthetic set '{name}'. {did_you_mean(name, SYNTHETIC_SETS)}")
-    usual_count, usual_side, *limits = _NUCLEI_SIZES if name == "nuclei" else _SHAPE_SIZES
+    usual_count, usual_side, *limits = _VOLUME_SIZES.get(name, _SHAPE_SIZES)
     side = usual_side if image_size is None else image_size
     check_range(f"image_size of {name}", side, *limits)
     return usual_count if count is None else count, side
