@@ -95,7 +95,11 @@ def made_up_run(
             "epochs": 3,
         },
         **{"fold": None, "folds": 3, "gate": "study" if "attention" in bundle else None, "seed": 0},
-        **{"split_seed": 0, "device": "cpu", "network_def": {"_target_": "nets.Net", "size": bundle}},
+        **{
+            "split_seed": 0,
+            "device": "cpu",
+            "network_def": {"_target_": "nets.Net", "size": bundle.removeprefix("attention_")},
+        },
         **settings,
         **{"format": FORMAT, "bundle": bundle, "command": f"rfseg train {bundle} --output_dir {path}"},
         **{

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any, TypeVar
@@ -18,7 +18,8 @@ from rfseg.reporting.table import summary_row
 
 # These say where things are, or which repeat a run is. The data is known by its name and its hashes.
 _INCIDENTAL = ("dataset", "dataset_dir", "output_dir", "overwrite", "seed")
-_OF_THE_NETWORK = ("gate", "network_def")
+# Unless they are given, these are fitted to the training split, and so vary a little from fold to fold.
+_FITTED = ("epochs", "patch_size", "patches_per_image")
 _PER_RUN = ("trf", "erf_rate", "erf_rate_before_training", "object_rate", "best_epoch", "parameters")
 _PLAIN_WORD = re.compile(r"[\w.+-]{1,24}")
 Item = TypeVar("Item")
@@ -29,15 +30,18 @@ class Arm:
     """One experimental condition.
 
     Attributes:
-        variant: The settings that tell it from the data set's other arms, as text.
+        settings: What its runs have in common. A setting that training fitted to the data is "auto".
         runs: Those whose scores count. Every seed among them has the same folds.
+        texts: Each setting's value as it may be shown.
+        variant: The settings that tell it from the data set's other arms, as text.
     """
 
     dataset: str
     bundle: str
-    variant: str
     settings: dict[str, Any]
     runs: list[StudyRun]
+    texts: dict[str, str] = field(default_factory=dict)
+    variant: str = ""
 
     @property
     def name(self) -> str:
@@ -127,30 +131,22 @@ def dataset_names(runs: Iterable[StudyRun]) -> dict[StudyRun, str]:
 
 def find_arms(names: dict[StudyRun, str]) -> dict[str, list[Arm]]:
     """The arms of each data set, from `dataset_names`. A finished run that is left out gets a remark."""
-    datasets = {}
     finished = [run for run in names if run.state == "finished"]
-    for dataset, runs in sorted(grouped(finished, names.get).items()):
-        arms = [
-            Arm(dataset, _bundle(same[0]), "", _conditions(same[0]), _balanced(same))
-            for same in grouped(runs, lambda run: fingerprint([_bundle(run), _conditions(run)])).values()
-        ]
-        _name_variants(arms)
-        datasets[dataset] = sorted(arms, key=_reading_order)
+    arms = [
+        Arm(names[same[0]], _bundle(same[0]), settings, _balanced(same))
+        for alike in grouped(finished, lambda run: (names[run], _bundle(run))).values()
+        for settings, same in _by_conditions(alike)
+    ]
+    _describe_settings(arms)
+    datasets = dict(sorted(grouped(arms, lambda arm: arm.dataset).items()))
+    for together in datasets.values():
+        _name_variants(together)
+        together.sort(key=_reading_order)
     return datasets
 
 
-def setting_texts(arms: list[Arm], key: str) -> list[str]:
-    """Each arm's value of a setting. One that might hold a path or a name is only numbered."""
-    numbers: dict[str, int] = {}
-    texts = []
-    for value in (arm.settings.get(key) for arm in arms):
-        text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
-        if value in (None, []):
-            text = "none"
-        elif key == "patient" or not _PLAIN_WORD.fullmatch(text):
-            text = f"no. {numbers.setdefault(fingerprint(value), len(numbers) + 1)}"
-        texts.append(text)
-    return texts
+def plain_text(value: Any) -> str:
+    return "x".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _stated_name(run: StudyRun) -> str:
@@ -162,11 +158,27 @@ def _bundle(run: StudyRun) -> str:
     return without_paths(run.config.get("bundle")) or "network"
 
 
+def _by_conditions(runs: list[StudyRun]) -> Iterator[tuple[dict[str, Any], list[StudyRun]]]:
+    """The runs of one bundle on one data set, in sets that share their settings."""
+
+    def fitted(run: StudyRun) -> dict[str, Any]:
+        return {key: run.settings[key] for key in _FITTED if key in run.settings}
+
+    for alike in grouped(runs, lambda run: fingerprint(_conditions(run))).values():
+        folds = grouped(alike, lambda run: run.settings.get("fold")).values()
+        if all(fitted(run) == fitted(fold[0]) for fold in folds for run in fold):
+            yield _conditions(alike[0]), alike
+        else:  # one training split gave two values, so they were not fitted but set in a config file
+            for same in grouped(alike, lambda run: fingerprint(fitted(run))).values():
+                yield _conditions(same[0]) | fitted(same[0]), same
+
+
 def _conditions(run: StudyRun) -> dict[str, Any]:
     settings = {key: value for key, value in run.settings.items() if key not in _INCIDENTAL}
     settings["cross_validation"] = settings.pop("fold", None) is not None
     settings["device"] = str(settings.get("device")).partition(":")[0]  # a study spreads an arm over GPUs
-    return settings
+    typed = re.findall(r"--(\w+)", str(run.config.get("command")))
+    return settings | {key: "auto" for key in _FITTED if key in settings and key not in typed}
 
 
 def _balanced(runs: list[StudyRun]) -> list[StudyRun]:
@@ -185,16 +197,31 @@ def _balanced(runs: list[StudyRun]) -> list[StudyRun]:
     return counted
 
 
+def _describe_settings(arms: list[Arm]) -> None:
+    """A value that might hold a path or a name is only numbered."""
+    for key in {key for arm in arms for key in arm.settings}:
+        numbers: dict[str, int] = {}
+        for arm in arms:
+            value = arm.settings.get(key)
+            text = "none" if value in (None, []) else plain_text(value)
+            if text != "none" and (key == "patient" or not _PLAIN_WORD.fullmatch(text)):
+                kind = re.findall(r"\w+$", str(value.get("_target_", ""))) if isinstance(value, dict) else []
+                text = " ".join([*kind, f"no. {numbers.setdefault(fingerprint(value), len(numbers) + 1)}"])
+            arm.texts[key] = text
+
+
 def _name_variants(arms: list[Arm]) -> None:
     """Name each setting that tells arms apart and does not follow from those named before it."""
-    keys = {key for arm in arms for key in arm.settings} - set(_OF_THE_NETWORK)
-    ordinary = sorted(keys, key=lambda key: (key != "recipe", key != "cross_validation", key))
-    for key in (*ordinary, *_OF_THE_NETWORK):
-        alike = grouped(arms, lambda arm, key=key: (arm.variant, key in _OF_THE_NETWORK and arm.bundle))  # type: ignore[misc]
+    implied_by = {"gate": "family", "network_def": "bundle"}
+    order = {"recipe": -2, "cross_validation": -1, "gate": 1, "network_def": 2}
+    for key in sorted(arms[0].texts, key=lambda key: (order.get(key, 0), key)):
+        alike = defaultdict(list)
+        for arm in arms:
+            alike[arm.variant, getattr(arm, implied_by.get(key, "dataset"))].append(arm)
         for group in alike.values():
-            if len({fingerprint(arm.settings.get(key)) for arm in group}) > 1:
-                for arm, text in zip(group, setting_texts(group, key), strict=True):
-                    arm.variant = ", ".join(filter(None, (arm.variant, f"{key} {text}")))
+            if len({arm.texts[key] for arm in group}) > 1:
+                for arm in group:
+                    arm.variant = ", ".join(filter(None, (arm.variant, f"{key} {arm.texts[key]}")))
 
 
 def _reading_order(arm: Arm) -> tuple[Any, ...]:

@@ -37,10 +37,7 @@ def paired_tests(arms: Sequence[Arm]) -> dict[Pair, dict[str, Any]]:
             pairs = [pair for pair in combinations(same, 2) if score == "dice" or _same_unit(pair)]
             if pairs:
                 sums, counts = _by_patient(_differences(pairs, score))
-                p_values = [
-                    _signed_rank_test(s[n > 0] / n[n > 0]) for s, n in zip(sums.T, counts.T, strict=True)
-                ]
-                tested += zip(pairs, _gains(sums, counts), p_values, strict=True)
+                tested += zip(pairs, _gains(sums, counts), _signed_rank_tests(sums, counts), strict=True)
         corrected = holm([p for _, _, p in tested])
         for (pair, gain, p), p_holm in zip(tested, corrected, strict=True):
             reverse = {"": -gain[""], "_low": -gain["_high"], "_high": -gain["_low"]}
@@ -63,8 +60,9 @@ def gate_pairs(arms: Sequence[Arm]) -> Iterator[Pair]:
     """Each Attention U-Net, with the U-Net that differs from it in nothing else."""
 
     def rest(arm: Arm) -> dict[str, Any]:
-        settings = arm.settings | {"gate": None}
-        return settings | {"network_def": None, "size": arm.row["trf"]}
+        network = arm.settings.get("network_def")
+        ungated = network | {"gate": None} if isinstance(network, dict) else network
+        return arm.settings | {"gate": None, "network_def": ungated}
 
     for gated in arms:
         for plain in arms:
@@ -136,7 +134,12 @@ def _same_unit(pair: Pair) -> bool:
 
 def _differences(pairs: Sequence[Pair], score: str) -> pd.DataFrame:
     """A column per pair, indexed like `Arm.by_case`. A label that is absent for either arm is NaN."""
-    return pd.concat([a.by_case[score] - b.by_case[score] for a, b in pairs], axis=1, ignore_index=True)
+    places = {arm: place for place, arm in enumerate(dict.fromkeys(arm for pair in pairs for arm in pair))}
+    scores = pd.concat([arm.by_case[score] for arm in places], axis=1)
+    first, second = (
+        scores.to_numpy(float)[:, [places[arm] for arm in side]] for side in zip(*pairs, strict=True)
+    )
+    return pd.DataFrame(first - second, scores.index)
 
 
 def _by_patient(differences: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -154,12 +157,15 @@ def _gains(sums: np.ndarray, counts: np.ndarray) -> list[dict[str, float]]:
     ]
 
 
-def _signed_rank_test(differences: np.ndarray) -> float:
-    if len(differences) < 2:
-        return np.nan
-    unequal = differences[differences != 0]
-    if not len(unequal):
-        return 1.0
-    # Left to choose, SciPy answers a tie among few patients with a slow permutation test.
-    method = "exact" if len(unequal) <= _MOST_PATIENTS_FOR_EXACT_TEST else "auto"
-    return float(stats.wilcoxon(unequal, method=method).pvalue)
+def _signed_rank_tests(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each column's p value. Patients with no difference drop out; columns of one length share a call."""
+    differences = (sums / np.maximum(counts, 1)).T
+    lengths = np.count_nonzero(differences, axis=1)
+    p_values = np.ones(len(lengths))
+    for length in np.setdiff1d(lengths, 0):
+        alike = differences[lengths == length]
+        # Left to choose, SciPy answers a tie among few patients with a slow permutation test.
+        method = "exact" if length <= _MOST_PATIENTS_FOR_EXACT_TEST else "auto"
+        test = stats.wilcoxon(alike[alike != 0].reshape(-1, length), method=method, axis=1)
+        p_values[lengths == length] = test.pvalue
+    return np.where(np.count_nonzero(counts, axis=0) > 1, p_values, np.nan)

@@ -100,20 +100,21 @@ def example_figure(example: Example, colours: dict[int, str]) -> Figure:
     return figure
 
 
-def draw_overlay(panel: Axes, plane: Plane, colours: dict[int, str]) -> None:
+def draw_overlay(panel: Axes, plane: Plane, colours: dict[int, str], thickness: float = 0.8) -> None:
     """Fill the prediction and outline the reference in each label's colour (yellow for a lone label)."""
     height, width = plane.size
-    picture = np.repeat(plane.image[..., None], 3, axis=-1).astype(np.float32)
-    for label in np.intersect1d(plane.prediction, list(colours)):
+    picture = np.repeat(plane.image[..., None], 3, axis=-1)
+    for label in np.intersect1d(plane.prediction[plane.prediction != 0], list(colours)):
         inside = plane.prediction == label
-        picture[inside] = 0.55 * picture[inside] + 0.45 * 255 * to_rgba_array(colours[label])[0, :3]
-    panel.imshow(picture.astype(np.uint8), extent=(0, width, height, 0), interpolation="none")
-    for label in np.intersect1d(plane.reference, list(colours)):
+        tinted = 0.55 * np.arange(256)[:, None] + 0.45 * 255 * to_rgba_array(colours[label])[0, :3]
+        picture[inside] = tinted.astype(np.uint8)[plane.image[inside]]
+    panel.imshow(picture, extent=(0, width, height, 0), interpolation="none")
+    for label in np.intersect1d(plane.reference[plane.reference != 0], list(colours)):
         rows, columns = (_outline(plane.reference == label) * plane.size / plane.reference.shape).T
         colour = YELLOW if len(colours) == 1 else colours[label]
         # A dark edge sets the line apart from the fill and from bright tissue.
-        for layer, (shade, thickness) in enumerate((("black", 1.5), (colour, 0.8))):
-            panel.plot(columns, rows, color=shade, linewidth=thickness, zorder=2 + layer / 2, snap=False)
+        for layer, (shade, wide) in enumerate((("black", 1.8 * thickness), (colour, thickness))):
+            panel.plot(columns, rows, color=shade, linewidth=wide, zorder=2 + layer / 2, snap=False)
     panel.set(xlim=(0, width), ylim=(height, 0))
     places = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
     for side, (x, y) in zip(plane.sides, places, strict=False):

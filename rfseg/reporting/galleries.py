@@ -31,7 +31,9 @@ def gallery(arms: Sequence[Arm], case_numbers: Mapping[str, int]) -> Figure | No
     side = min(2.2, 11 / columns)
     titles = {arm: _title(arm, side) for line in lines for arm in line}
     room = 0.15 * max(title.count("\n") + 1 for title in titles.values()) + 0.1
-    cell = (side - 0.06, 2 * side)
+    shapes: list[Sequence[float]] = [field.planes[0].shape for field, _, _ in pictures.values() if field]
+    shapes += [example.planes[0].size for _, example, _ in pictures.values() if example]
+    cell = (side - 0.06, 2 * side * min(1, max(0.4, *(height / width for height, width in shapes))))
     figure, cells = panel_grid(
         len(lines) * columns, columns, cell, (0.06, room + 0.25), (0.05, 0.05, room, 0.25)
     )
@@ -50,7 +52,9 @@ def gallery(arms: Sequence[Arm], case_numbers: Mapping[str, int]) -> Figure | No
             draw_field(upper, field.planes[0], "after")
         if example:
             labels = {*(arm.data.get("labels") or ()), *arm.summary["labels"]}
-            draw_overlay(lower, example.planes[0], label_colours([int(label) for label in labels]))
+            draw_overlay(
+                lower, example.planes[0], label_colours([int(label) for label in labels]), 0.3 * side
+            )
             dice = Column("dice").value({"dice": metrics.loc[metrics["case"] == example.case, "dice"].mean()})
             caption = f"case {case_numbers.get(example.case, '?')}: {dice}"
             figure.text(x + width / 2, y - 0.02 * height, caption, ha="center", va="top", size=7)

@@ -35,7 +35,8 @@ def small_mask(mask: np.ndarray) -> np.ndarray:
     """The label values nearest to the pixels of `grey_picture`."""
     sides = zip(mask.shape, _small_shape(mask.shape), strict=True)
     nearest = [((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides]
-    return mask[np.ix_(*nearest)].astype(np.int64)
+    small = mask[np.ix_(*nearest)]
+    return small.astype(np.uint8 if small.min() >= 0 and small.max() < 256 else np.int64)
 
 
 def write_planes(path: Path, content: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from rfseg.resources import PUBLISHED
 # A setting matches when it has this value, or none, which leaves it to the recipe.
 _PROTOCOL = {
     **{"image_size": 576, "epochs": 200, "batch_size": 2, "learning_rate": 1e-4, "augment": False},
-    **{"test_flips": False, "remove_isolated": False},
+    **{"patch_size": 576, "patches_per_image": 1, "test_flips": False, "remove_isolated": False},
     **dict.fromkeys(("fold", "spacing", "loss", "optimizer", "augmentation", "handlers")),
 }
 _FETAL_HEAD_SPLIT = {"train": 350, "val": 74, "test": 76}
@@ -25,11 +25,11 @@ _OURS_FOR_THEIRS = {
     **{key: key for key in ("dice", "jaccard", "accuracy", "object_rate", "best_epoch")},
 }
 NOTE = (
-    "Loos, Pardasani and Awasthi (2024), beside the arms that repeat their network, data, split and protocol. "
-    "They score at 576 x 576, and rfseg on the source grid. Their sensitivity is precision by the standard "
-    "definition, and stands here as such. Their specificity and ERF rates are computed differently, and are "
-    "left out. Their fetal-head Dice appears to include one image with an empty mask and a score of 0: the "
-    "corrected value leaves it out, and is an inference. The shape sets are generated anew."
+    "Loos, Pardasani and Awasthi (2024), beside the arms that repeat their network, data, split and "
+    "protocol. They score at 576 x 576, and rfseg on the source grid. Their sensitivity is precision by the "
+    "standard definition, and stands here as such. Their specificity and ERF rates are computed differently, "
+    "and are left out. Their fetal-head Dice appears to include one image with an empty mask and a score of "
+    "0: the corrected value leaves it out, and is an inference. The shape sets are generated anew."
 )
 
 
@@ -75,11 +75,8 @@ def _follows_protocol(settings: dict[str, Any]) -> bool:
     def matches(value: Any, wanted: Any) -> bool:
         return value in (None, []) or bool(np.all(np.equal(np.array(value, object), wanted)))
 
-    return (
-        settings.get("recipe") == "paper"
-        and matches(settings.get("patch_size"), _PROTOCOL["image_size"])
-        and all(matches(settings.get(key), wanted) for key, wanted in _PROTOCOL.items())
-    )
+    same = all(matches(settings.get(key), wanted) for key, wanted in _PROTOCOL.items())
+    return same and settings.get("recipe") == "paper"
 
 
 @cache

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 
 from rfseg.errors import RfsegError
 from rfseg.files import read_json, write_json, write_text
+from rfseg.reporting.page import embedded
 from rfseg.reporting.study_runs import StudyRun
-from rfseg.reporting.style import render
+from rfseg.reporting.style import bitmap, encode, render
 from rfseg.reporting.table import Table
 from rfseg.run_folder import RunFolder
 from rfseg.tables import write_table
@@ -61,13 +62,18 @@ class ReportFolder:
     def write_csv(self, name: str, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
         write_table(self._draft / "tables" / f"{name}.csv", rows, columns)
 
-    def write_figure(self, name: str, figure: Figure) -> bytes:
-        """Write a figure as PDF and PNG, and return the PNG."""
-        (self._draft / "figures").mkdir(exist_ok=True)
-        (self._draft / "figures" / f"{name}.pdf").write_bytes(render(figure, "pdf"))
-        picture = render(figure, "png")
-        (self._draft / "figures" / f"{name}.png").write_bytes(picture)
-        return picture
+    def write_figure(self, name: str, figure: Figure, scans: bool) -> str:
+        """Write a figure as PDF and PNG, and return it as the source of an image on the page.
+
+        A figure of `scans` is pixels anyway. Drawn once and kept as JPEG in the PDF and on the page, it
+        takes a fifth of the time and a tenth of the space.
+        """
+        stem = self._draft / "figures" / name
+        stem.parent.mkdir(exist_ok=True)
+        picture = bitmap(figure)
+        stem.with_suffix(".png").write_bytes(png := encode(picture, "png"))
+        stem.with_suffix(".pdf").write_bytes(encode(picture, "pdf") if scans else render(figure, "pdf"))
+        return embedded(encode(picture, "jpeg"), "jpeg") if scans else embedded(png)
 
     def write_key(self, runs: Sequence[StudyRun], cases: pd.DataFrame) -> None:
         """What the numbers stand for, in files that only their owner can read."""
@@ -86,7 +92,8 @@ class ReportFolder:
         for name in sorted(set(names) - self._earlier):
             if (self.path / name).exists():
                 raise RfsegError(
-                    f"{self.path / name} is not from an earlier rfseg report. Move it, or give -o another folder."
+                    f"{self.path / name} is not from an earlier rfseg report. "
+                    "Move it, or give -o another folder."
                 )
 
 

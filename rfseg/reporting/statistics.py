@@ -60,6 +60,9 @@ def summarise(table: pd.DataFrame, pairs: Iterable[Sequence[int]] = ()) -> dict[
 def summarise_parts(table: pd.DataFrame, parts: Sequence[np.ndarray]) -> list[dict[str, Any]]:
     """A summary of each set of row positions. All share one set of resamples, which is the costly step."""
     names, values = _measurements(table)
+    weights = np.ones_like(values)
+    if "slices" in table and "slice_dice" in names:  # in that mean each slice counts once, not each volume
+        weights[:, names.index("slice_dice")] = table["slices"].fillna(0)
     with_unit = np.isin(names, WITH_UNIT)
     patient_codes, patients = pd.factorize(patient_of_rows(table), sort=True)
     case_codes = pd.factorize(table["case"])[0]
@@ -70,8 +73,8 @@ def summarise_parts(table: pd.DataFrame, parts: Sequence[np.ndarray]) -> list[di
     for index, rows in enumerate(parts):
         found = units[np.setdiff1d(unit_codes[rows], -1)]
         defined = np.isfinite(values[rows]) & ~(with_unit & (len(found) > 1))
-        np.add.at(sums[:, index], patient_codes[rows], np.where(defined, values[rows], 0))
-        np.add.at(counts[:, index], patient_codes[rows], defined.astype(float))
+        np.add.at(sums[:, index], patient_codes[rows], np.where(defined, values[rows] * weights[rows], 0))
+        np.add.at(counts[:, index], patient_codes[rows], defined * weights[rows])
         statuses = np.bincount(status_codes[rows], minlength=len(STATUSES)).tolist()
         summaries.append(
             {

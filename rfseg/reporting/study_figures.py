@@ -20,6 +20,7 @@ Row = Mapping[str, Any]
 Looks = Mapping[str, dict[str, str]]
 _MARKERS = "osD^vPX<>*"
 _PAGE_WIDTH = 9.6
+_TICK_STEPS = (1, 2, 2.5, 5, 10)
 _LETTER_WIDTH = 0.066  # inches, at the style's font size
 _AXIS_TITLES = {
     "trf": "TRF (pixels)",
@@ -75,9 +76,15 @@ def chart(rows: Sequence[Row], x: str, y: str, looks: Looks, joined: bool = True
 
 @styled
 def box_plots(
-    panels: Mapping[str, Mapping[str, np.ndarray]], title: str, colours: Mapping[str, str]
+    panels: Mapping[str, Mapping[str, np.ndarray]],
+    title: str,
+    colours: Mapping[str, str],
+    shared: bool = False,
 ) -> Figure | None:
-    """Tukey's box plots of `{panel: {arm: values}}`, with the arms' names down the left."""
+    """Tukey's box plots of `{panel: {arm: values}}`, with the arms' names down the left.
+
+    With `shared`, all panels have one scale.
+    """
     panels = {
         name: {arm: values[np.isfinite(values)] for arm, values in boxes.items() if np.isfinite(values).any()}
         for name, boxes in panels.items()
@@ -103,6 +110,8 @@ def box_plots(
         panel.set_yticks(*((range(len(arms)), arms) if index % columns == 0 else ([],)))
         panel.tick_params("y", length=0)
         panel.grid(axis="x")
+        scaled_by = panels.values() if shared else [boxes]
+        _scale_boxes(panel, np.concatenate([values for part in scaled_by for values in part.values()]))
     return figure
 
 
@@ -134,11 +143,16 @@ def _draw_boxes(panel: Axes, boxes: Mapping[int, tuple[np.ndarray, str]]) -> Non
     panel.plot(
         np.concatenate(fliers), np.repeat(places, list(map(len, fliers))), ".", color=GREY, markersize=2
     )
-    typical = max(_values(stats, "q3").max(), 1)
-    panel.xaxis.set_major_locator(MaxNLocator(4))
-    if max(values.max() for values, _ in boxes.values()) > 20 * typical:  # a miss costs the image's diagonal
+
+
+def _scale_boxes(panel: Axes, values: np.ndarray) -> None:
+    if values.max() > 20 * max(np.median(values), 1):  # a miss costs the image's diagonal
         panel.set_xscale("symlog", linthresh=1, linscale=0.5)
-        panel.set_xlim(left=0)
+        panel.set_xlim(0, 1.5 * values.max())
+    else:
+        margin = 0.06 * np.ptp(values) or 0.05
+        panel.set_xlim(values.min() - margin, values.max() + margin)
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=_TICK_STEPS))
     panel.xaxis.set_major_formatter("{x:g}")
 
 
@@ -159,7 +173,8 @@ def _finish_axis(panel: Axes, which: str, key: str, rows: Sequence[Row]) -> None
     axis = panel.xaxis if which == "x" else panel.yaxis
     units = {row.get("unit") for row in rows} - {None}
     unit = f" ({' or '.join(sorted(units))})" if key.removesuffix("_gain") in WITH_UNIT and units else ""
-    axis.set_label_text(_AXIS_TITLES.get(key, heading(key)) + unit)
+    if which == "x" or unit or panel.bbox.x0 < panel.figure.dpi:  # else the first of its row says it
+        axis.set_label_text(_AXIS_TITLES.get(key, heading(key)) + unit)
     companion = _COMPANIONS.get(key, (key,))[0]
     values = np.concatenate([_values(rows, key), _values(rows, companion)])
     low, high = np.nanmin(values), np.nanmax(values)
@@ -168,11 +183,11 @@ def _finish_axis(panel: Axes, which: str, key: str, rows: Sequence[Row]) -> None
         axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3)))
         axis.set_minor_locator(NullLocator())
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=key in ("trf", "best_epoch")))
+        axis.set_major_locator(MaxNLocator(5, steps=_TICK_STEPS, integer=key in ("trf", "best_epoch")))
     axis.set_major_formatter("{x:g}")
     # A fixed place spares a search through the tick labels.
     width, height = panel.bbox.size / panel.figure.dpi
-    axis.set_label_coords(*((0.5, -0.27 / height) if which == "x" else (-0.54 / width, 0.5)))
+    axis.set_label_coords(*((0.5, -0.27 / height) if which == "x" else (-0.5 / width, 0.5)))
 
 
 def _values(rows: Sequence[Row], key: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from rfseg.reporting import study_tables as tables
 from rfseg.reporting.arms import Arm, dataset_names, find_arms
 from rfseg.reporting.comparisons import comparable, labels_of, paired_tests, structure_gains
 from rfseg.reporting.galleries import gallery
-from rfseg.reporting.page import embedded, render_page
+from rfseg.reporting.page import render_page
 from rfseg.reporting.report_folder import ReportFolder
 from rfseg.reporting.statistics import SCORES
 from rfseg.reporting.study_figures import Looks, box_plots, chart, series_looks
@@ -35,6 +35,7 @@ class Chart:
     note: str
     figure: Figure | None
     folded: bool = False
+    scans: bool = False
 
 
 def write_study_report(runs: Sequence[StudyRun], output: Path, galleries: bool = True) -> Path:
@@ -91,7 +92,7 @@ def _publish(item: Table | Chart, folder: ReportFolder) -> Any:
         return {"table": item} if item else None
     if item.figure is None:
         return None
-    source = embedded(folder.write_figure(item.name, item.figure))
+    source = folder.write_figure(item.name, item.figure, item.scans)
     return vars(item) | {"figure": None, "source": source, "width": round(115 * item.figure.get_figwidth())}
 
 
@@ -157,7 +158,7 @@ def _structures(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
                     }
                     for key in keys[:_MOST_BOX_PANELS]
                 }
-                figure = box_plots(panels, _with_unit(heading(score), arms, score), colours)
+                figure = box_plots(panels, _with_unit(heading(score), arms, score), colours, shared=True)
                 title = f"{name}: {heading(score)} by {kind[:-1]}"
                 yield Chart(f"set{number}_{score}_by_{kind[:-1]}", title, _BOXES + more, figure)
     gains = [row for arms in datasets.values() for row in structure_gains(arms)]
@@ -168,7 +169,7 @@ def _structures(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
     for score in ("dice", "assd"):
         figure = chart(lines, "volume_to_surface", f"{score}_gain", _arm_looks(datasets, looks))
         title = f"{heading(score)} difference against volume-to-surface ratio"
-        note = f"A point for each left-right group, or label outside one. Thin structures lie to the left. {_BARS}"
+        note = f"A point for each left-right group, or label outside one; the thinnest is leftmost. {_BARS}"
         yield Chart(f"{score}_gain_by_ratio", title, note, figure)
     yield tables.gain_table(gains)
     figure = chart(_series_rows(datasets), "trf", "isolated_regions", looks)
@@ -186,7 +187,7 @@ def _galleries(datasets: Datasets, key: pd.DataFrame) -> Iterator[Chart]:
     for number, (name, arms) in enumerate(datasets.items(), 1):
         cases = key[key["dataset"] == name]
         numbers = dict(zip(cases["case"], cases["case_number"], strict=True))
-        yield Chart(f"set{number}_gallery", name, note, gallery(arms, numbers))
+        yield Chart(f"set{number}_gallery", name, note, gallery(arms, numbers), scans=True)
 
 
 def _case_means(arm: Arm, score: str, labels: Sequence[int] | None = None) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rfseg.reporting import published
-from rfseg.reporting.arms import Arm, grouped, setting_texts
+from rfseg.reporting.arms import Arm, grouped, plain_text
 from rfseg.reporting.comparisons import SATURATION_MARGIN, Pair, comparable, gate_pairs, saturation
 from rfseg.reporting.statistics import SCORES, STATUSES
 from rfseg.reporting.study_runs import StudyRun, without_paths
@@ -67,7 +67,7 @@ def score_tables(datasets: Datasets) -> list[Table]:
     return [
         Table(
             "scores",
-            "Scores",
+            "Main scores",
             f"{note} Folds are pooled and seeds averaged; each status is counted over all seeds.",
             [*main, "unit", "cases", "folds", "seeds", *STATUSES],
             rows,
@@ -111,9 +111,9 @@ def field_tables(datasets: Datasets) -> list[Table]:
         Table(
             "saturation",
             "Saturation",
-            f"Dice saturates at the smallest field that comes within {SATURATION_MARGIN} of the best. The rank "
-            "correlation (Spearman's) shows whether Dice rises with the field. The published range was "
-            "judged by its authors without a stated rule.",
+            f"Dice saturates at the smallest field that comes within {SATURATION_MARGIN} of the best. "
+            "The rank correlation (Spearman's) shows whether Dice rises with the field. The published "
+            "range was judged by its authors without a stated rule.",
             [
                 *(*_ARM, Column("fields", "Fields tried"), Column("best_dice", "Best Dice", ".3f")),
                 *(Column("best_trf", "at TRF"), Column("saturates_from", "Saturates above")),
@@ -210,7 +210,7 @@ def region_table(datasets: Datasets) -> Table:
     return Table(
         "isolated_regions",
         "Isolated regions",
-        "The mean number in a prediction, per case and label, with its 95% interval over patients.",
+        "Predicted regions that do not touch the label's reference: the mean per case and label.",
         [*_ARM, Column("stage", "Removal"), Column("isolated_regions", interval=True), _DICE, _ASSD, "unit"],
         rows,
     )
@@ -221,10 +221,7 @@ def settings_table(datasets: Datasets) -> Table:
     keys = dict.fromkeys(
         key for arm in arms for key, value in arm.settings.items() if value not in (None, [])
     )
-    rows = [dict(arm.identity) for arm in arms]
-    for key in keys:
-        for row, text in zip(rows, setting_texts(arms, key), strict=True):
-            row.setdefault(key, text)
+    rows = [arm.texts | _fitted_values(arm) | arm.identity for arm in arms]
     note = "A value that could hold a path or a name is only numbered: equal numbers mean equal values."
     return Table("settings", "Settings", note, [*_ARM, *(Column(key, key) for key in keys)], rows)
 
@@ -245,6 +242,14 @@ def run_table(runs: Sequence[StudyRun], names: Mapping[StudyRun, str], datasets:
     ]
     columns = ["run", "state", *_ARM, "fold", Column("seed", "Seed", "d"), "dice", "best_epoch", "remark"]
     return Table("runs", "Runs", "Those that are not counted come first.", columns, rows)
+
+
+def _fitted_values(arm: Arm) -> dict[str, str]:
+    return {
+        key: ", ".join(sorted({plain_text(run.settings[key]) for run in arm.runs}))
+        for key, value in arm.settings.items()
+        if value == "auto"
+    }
 
 
 def _best(arms: Sequence[Arm]) -> Arm:

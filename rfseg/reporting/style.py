@@ -7,13 +7,16 @@ from typing import Any, TypeVar, cast
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 # Okabe and Ito's palette: the first row for white paper, the second for drawing over scans.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BRIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#D55E00", "#0072B2", "#FFFFFF")
 YELLOW = "#F0E442"
 GREY = "#666666"
+DPI = 200
 _SETTINGS: Any = {
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
@@ -73,13 +76,23 @@ def panel_grid(
 
 
 @styled
-def render(figure: Figure, file_format: str, dpi: int = 200) -> bytes:
-    """The bytes of a "png", "pdf" or "svg" file. They hold no date."""
-    options: dict[str, Any] = {
-        "png": {"pil_kwargs": {"compress_level": 3}},
-        "pdf": {"metadata": {"CreationDate": None}},
-        "svg": {"metadata": {"Date": None}},
-    }
+def render(figure: Figure, file_format: str, dpi: int = DPI) -> bytes:
+    """The bytes of a "png", "pdf" or "svg" file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=file_format, dpi=dpi, **options[file_format])
+    figure.savefig(buffer, format=file_format, dpi=dpi)
+    return buffer.getvalue()
+
+
+@styled
+def bitmap(figure: Figure) -> Image.Image:
+    figure.set_dpi(DPI)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    return Image.frombytes("RGBA", size, pixels).convert("RGB")
+
+
+def encode(picture: Image.Image, file_format: str) -> bytes:
+    """The bytes of a "png", "jpeg" or "pdf" file."""
+    options: Any = {"compress_level": 3} if file_format == "png" else {"quality": 90, "subsampling": 0}
+    buffer = io.BytesIO()
+    picture.save(buffer, file_format, dpi=(DPI, DPI), **options)
     return buffer.getvalue()

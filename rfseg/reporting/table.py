@@ -178,7 +178,7 @@ PART_COLUMNS = (
 PART_TABLES = {
     "labels": (
         "Scores by label",
-        "Means over cases, with 95% intervals over patients. Volumes are in the unit cubed, or squared in 2D.",
+        "Means over cases, with 95% intervals over patients. Volumes are in the unit cubed (2D: squared).",
     ),
     "groups": (
         "Scores by left-right group",
