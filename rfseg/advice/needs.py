@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from rfseg.advice.baseline import histogram_contrast, object_sizes
+from rfseg.advice.baseline import sizes_and_contrasts
 from rfseg.advice.curves import best_dice, saturating_field
 from rfseg.advice.learner import held_out_scores
 from rfseg.advice.sampling import Example, choose_pixels, patient_folds
@@ -29,7 +29,7 @@ class Need:
             pixels instead. An `absent` label has no field.
         dice: Held-out Dice for each window, if it could be tested.
         size: The mean over connected objects of the longest side of their boxes.
-        contrast: The mean of `histogram_contrast`.
+        contrast: The mean over images, as in `sizes_and_contrasts`.
     """
 
     basis: Basis
@@ -52,10 +52,11 @@ def find_needs(examples: Iterable[Example], count: int, labels: int, windows: np
         classes.append(example.classes[tuple(points.T)])
         weights.append(areas)
         patients.append(np.full(len(points), numbers.setdefault(example.patient, len(numbers))))
-        grey = example.image.mean(0)
-        for value in set(classes[-1].tolist()) - {0}:
-            sizes[value - 1] += object_sizes(example.classes == value, example.pixel)
-            contrasts[value - 1].append(histogram_contrast(grey, example.classes == value))
+        for value, found, contrast in sizes_and_contrasts(
+            example.image.mean(0), example.classes, example.pixel
+        ):
+            sizes[value - 1] += found
+            contrasts[value - 1].append(contrast)
 
     truth = np.concatenate(classes)[:, None] == np.arange(1, labels + 1)
     curves = _dice_curves(np.hstack(features), truth, np.concatenate(weights), np.concatenate(patients))

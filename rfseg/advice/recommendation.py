@@ -135,7 +135,7 @@ def _affordable(fields: Sequence[float], source: Source) -> Design:
 
 def _label_advice(value: int, name: str, need: Need, source: Source) -> LabelAdvice:
     if need.field is None or need.size is None or need.contrast is None:
-        reason = "No advice: the training images do not show it."
+        reason = "No advice: it is in no training image, or is too small for the grid that was studied."
         return LabelAdvice(value, name, None, None, need.basis, reason, (), None, None, None)
     trf = max(math.ceil(need.field), SMALLEST_FIELD)
     baseline = paper_rule(need.size, need.contrast, source.side)
