@@ -17,7 +17,7 @@ srun --cpus-per-task="$SLURM_CPUS_PER_TASK" rfseg train "$@"
 status=$?
 
 # 75 means saved and stopped. A job that was cancelled is no longer running, and stays cancelled.
-if [ "$status" = 75 ] && [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" = RUNNING ]; then
+if [ "$status" = 75 ] && squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T | grep -qE 'RUNNING|SIGNALING'; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -162,7 +162,7 @@ def test_the_script_asks_for_the_files_resources(tmp_path):
     planned = load_study(write_study(tmp_path, seeds=[0, 1, 2], slurm=slurm))
     asked = set(re.findall("#SBATCH --(.*)", array_script(planned, planned.runs, "name")))
     assert {"array=0-2%2", "account=lab", "gres=gpu:a100:2", "constraint='x|y'", "requeue"} <= asked
-    report = report_script(planned, ["7", "9"])
+    report = report_script(planned, ["7", "9"], "name")
     assert "--dependency=afterany:7:9" in report and "--account=lab" in report and "--gres" not in report
 
 

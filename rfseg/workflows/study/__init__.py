@@ -65,7 +65,8 @@ def study(
     elif any(run.state == "finished" for run in states):
         from rfseg.workflows.report import report
 
-        logger.info(f"Report: {report(planned.folder, planned.folder / 'report')}")
+        with _lock(planned):
+            logger.info(f"Report: {report(planned.folder, planned.folder / 'report')}")
     return states
 
 

@@ -16,7 +16,7 @@ from rfseg.errors import Interrupted, RfsegError, exiting_on_error
 from rfseg.files import write_text
 from rfseg.workflows.study.grid import Run
 from rfseg.workflows.study.local import WORKER
-from rfseg.workflows.study.slurm import call
+from rfseg.workflows.study.slurm import call, squeue
 from rfseg.workflows.study.state import FAILURE, LOG, attempt, epochs_done, record_crash, record_failure
 
 _STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM)
@@ -33,7 +33,8 @@ def run_job(run: Run, ranks_per_node: int) -> int:
         received.append(number)
         # Not through srun, which forwards no SIGTERM, the one warning that torchrun passes on.
         with suppress(RfsegError):
-            call("scancel", "--signal=TERM", job)
+            if not any(_standing(job)):  # or Slurm has told the step already
+                call("scancel", "--signal=TERM", job)
 
     for number in _STOP_SIGNALS:
         signal.signal(number, stop)
@@ -42,15 +43,8 @@ def run_job(run: Run, ranks_per_node: int) -> int:
         status = Interrupted.exit_status if received else _train(run, ranks_per_node)
         if run.folder.finished:
             return 0
-        state, preempted_at = call(
-            "squeue",
-            "--noheader",
-            "--all",
-            "--states=all",
-            f"--jobs={job}",
-            "--Format=State:40,PreemptTime:40",
-        ).split()
-        by_slurm = state != "RUNNING" or preempted_at[0].isdigit()
+        ending, preempted = _standing(job)
+        by_slurm = ending or preempted
         warned = received or status == Interrupted.exit_status or -status in _STOP_SIGNALS
         if not (by_slurm or warned):
             record_crash(run, status)
@@ -61,13 +55,19 @@ def run_job(run: Run, ranks_per_node: int) -> int:
                 run, f"{_MOST_STALLS} jobs in a row ran out of time with no epoch done. Raise 'time'."
             )
             return 1
-    # In any other state Slurm has already decided: it has cancelled the job, or is requeueing it.
-    if state == "RUNNING":
+    if not ending:
         try:
             call("scontrol", "requeue", job)
         except RfsegError as error:
             record_failure(run, f"It was saved, but not requeued: {error}. Submit the study again.")
     return Interrupted.exit_status
+
+
+def _standing(job: str) -> tuple[bool, bool]:
+    """Whether Slurm is already ending the job, to cancel or to requeue it; and whether it is pre-empted."""
+    listing = squeue("--states=all", f"--jobs={job}", "--Format=State:40,PreemptTime:40")
+    state, preempted_at = listing.split()[:2]
+    return state not in ("RUNNING", "SIGNALING"), preempted_at[0].isdigit()
 
 
 def _train(run: Run, ranks_per_node: int) -> int:

@@ -52,11 +52,11 @@ def array_script(study: Study, runs: Sequence[Run], job_name: str) -> str:
     return _script(options, [*body, *_environment(slurm), start])
 
 
-def report_script(study: Study, after: Sequence[str]) -> str:
-    """It waits for the arrays `after`, however they end, and needs no GPU."""
+def report_script(study: Study, after: Sequence[str], job_name: str) -> str:
+    """It waits for the arrays `after`, however they end, and for any earlier report. It needs no GPU."""
     slurm = study.slurm
     options = {
-        "job-name": "rfseg-report",
+        "job-name": job_name,
         "output": _log_file(study, "report_%j.log"),
         "account": slurm.account,
         "partition": slurm.partition,
@@ -64,7 +64,7 @@ def report_script(study: Study, after: Sequence[str]) -> str:
         "time": "00:20:00",
         "mem": None if "mem-per-cpu" in slurm.report_options else "4G",
         **slurm.report_options,
-        "dependency": ":".join(["afterany", *after]),
+        "dependency": f"afterany:{':'.join(after)},singleton",
     }
     arguments = shlex.join(["-m", "rfseg", "report", str(study.folder), "-o", str(study.folder / "report")])
     return _script(options, [*_environment(slurm), f'exec "$rfseg_python" {arguments}'])

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rfseg.errors import RfsegError
@@ -37,7 +38,7 @@ class Task:
         return f"job {self.array}_{self.index}"
 
     def described(self) -> tuple[State, str]:
-        if self.state in ("RUNNING", "COMPLETING"):
+        if self.state in ("RUNNING", "SIGNALING", "COMPLETING"):
             return "running", self.job
         return "queued", self.job if self.reason == "None" else f"{self.job} ({self.reason})"
 
@@ -58,14 +59,16 @@ def call(*command: str, text: str | None = None) -> str:
     return done.stdout.strip()
 
 
+def squeue(*options: str) -> str:
+    return call("squeue", "--noheader", "--all", *options)
+
+
 def queue(study: Study) -> dict[str, Task]:
     """The study's runs that Slurm has yet to finish with, by name."""
     arrays = {file.stem: file for file in slurm_folder(study).glob("rfseg-*.json")}
     if not arrays or not shutil.which("squeue"):
         return {}
-    listing = call(
-        "squeue", "--noheader", "--all", "--array", f"--name={','.join(arrays)}", "--format=%j %F %K %T %r"
-    )
+    listing = squeue("--array", f"--name={','.join(arrays)}", "--format=%j %F %K %T %r")
     rows = [line.split(maxsplit=4) for line in listing.splitlines()]
     runs = {name: read_json(arrays[name]) for name in {row[0] for row in rows}}
     return {
@@ -102,14 +105,20 @@ def submit(study: Study, runs: Sequence[Run], others: Sequence[Task]) -> None:
     except RfsegError as error:
         raise RfsegError(f"{error}. Nothing was submitted. Check 'slurm' in {study.file}.") from None
     logger.info(f"Submitted {len(runs)} run(s) as job array {array}. Follow them with --status.")
+    name = f"rfseg-report-{fingerprint(study.folder)[:10]}"
+    superseded = squeue(f"--name={name}", "--states=PENDING", "--format=%i").split()
     try:
-        report = _sbatch(report_script(study, sorted({array, *(task.array for task in others)})))
-        logger.info(f"Job {report} will then write the report.")
+        report = _sbatch(report_script(study, sorted({array, *(task.array for task in others)}), name))
     except RfsegError as error:
         logger.warning(
             f"The report's job was refused ({error}). Set 'report_options' under 'slurm', or repeat this "
             "command when the runs have finished, which writes the report."
         )
+        return
+    logger.info(f"Job {report} will then write the report.")
+    if superseded:
+        with suppress(RfsegError):  # one that runs after all does no harm
+            call("scancel", *superseded)
 
 
 def _sbatch(script: str) -> str:
