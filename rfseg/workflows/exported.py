@@ -1,0 +1,282 @@
+"""The inference config of an exported bundle, and the components that it names.
+
+Bundles that users have shared name these classes and functions, so their names and arguments must stay.
+"""
+
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from monai.bundle import ConfigWorkflow
+from monai.engines import Evaluator
+from monai.transforms import Transform
+from monai.utils import ensure_tuple
+from torch import nn
+
+from rfseg.data.reading import read_image
+from rfseg.data.writing import write_mask
+from rfseg.engine.execution import explaining_out_of_memory
+from rfseg.errors import RfsegError, did_you_mean, exiting_on_error
+from rfseg.options import parse_options
+from rfseg.run_folder import RunFolder
+from rfseg.settings import read_settings
+from rfseg.tables import write_table
+from rfseg.workflows.config import used_keys
+from rfseg.workflows.ensemble import Ensemble
+from rfseg.workflows.predict import (
+    _COLUMNS,
+    VOLUMES,
+    Predictions,
+    _find,
+    _jobs,
+    _refuse_to_replace,
+    _remark,
+    _volumes,
+)
+from rfseg.workflows.trained import TrainedRun
+
+logger = logging.getLogger(__name__)
+
+WEIGHTS = "models/model.pt"
+_PATHS = ("bundle_root", "dataset_dir", "output_dir")
+_AS_TRAINED = ("test_flips", "remove_isolated", "tile_size")
+
+
+def inference_config(trained: TrainedRun, labels: Mapping[int, str]) -> dict[str, Any]:
+    """All of `inference.json` but the network."""
+
+    def own(component: Any, *references: str, **arguments: Any) -> dict[str, Any]:
+        name = f"{__name__}.{component.__name__}"
+        return {"_target_": name, **{key: f"@{key}" for key in references}, **arguments}
+
+    return {
+        "bundle_root": None,
+        "dataset_dir": None,
+        "output_dir": "masks",
+        "overwrite": False,
+        "spacing": None,
+        "device": "$torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
+        "precision": "auto",
+        **{name: trained.config[name] for name in _AS_TRAINED},
+        "model": own(
+            load_model,
+            *("network_def", "bundle_root", "device", "precision", *_AS_TRAINED),
+            preparation=trained.config["preparation"],
+            inference=trained.config["inference"],
+            data={"labels": labels, "ranges": trained.config["data"]["ranges"]},
+        ),
+        "network": "$@model.members[0].network",
+        "inferer": "$@model.members[0].inferer",
+        "preprocessing": own(PrepareScan, "model", "spacing"),
+        "postprocessing": own(MaskOnSource, "model"),
+        "datalist": own(list_scans, "model", "dataset_dir", "output_dir"),
+        "dataset": {"_target_": "Dataset", "data": "@datalist", "transform": "@preprocessing"},
+        "dataloader": {
+            "_target_": "torch.utils.data.DataLoader",
+            "dataset": "@dataset",
+            "collate_fn": "$lambda scans: scans[0]",
+        },
+        "writer": own(MaskWriter, "model", "dataset_dir", "output_dir", "overwrite"),
+        "handlers": ["@writer"],
+        "evaluator": {
+            "_target_": "SupervisedEvaluator",
+            "device": "$@model.members[0].execution.device",
+            "val_data_loader": "@dataloader",
+            "network": "@network",
+            "inferer": "@inferer",
+            "postprocessing": "@postprocessing",
+            "val_handlers": "@handlers",
+            "decollate": False,
+        },
+        "initialize": own(initialize),
+        "run": own(run, "evaluator", "writer", datalist="$@dataset.data"),
+    }
+
+
+def _is_command() -> bool:
+    return (
+        getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None) == "monai.bundle.__main__"
+    )
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Take bad input out of MONAI's wrappers. On the command line it ends with no traceback."""
+    with exiting_on_error() if _is_command() else nullcontext():
+        try:
+            yield
+        except RuntimeError as error:
+            if isinstance(error.__cause__, RfsegError):
+                raise error.__cause__ from None
+            raise
+
+
+@_plain_errors()
+def initialize() -> None:
+    """Find the bundle's folder, refuse a mistyped option, and keep paths from being read as expressions."""
+    if (workflow := _calling_workflow()) is None:
+        return
+    config = workflow.parser.get()
+    # The runner has turned a folder named 2024_01 into 202401, so read again what was typed.
+    typed = parse_options(sys.argv[2:])[0] if _is_command() else {}
+    known = used_keys(config, [workflow.init_id, workflow.run_id, workflow.final_id])
+    if unknown := [name for name in typed if name in config and name not in known]:
+        raise RfsegError(f"This bundle has no setting '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
+    config["bundle_root"] = config["bundle_root"] or workflow.config_root_path.absolute().parent
+    for name in _PATHS:
+        value = typed.get(name, config[name])
+        if isinstance(value, bool) or value == "":
+            raise RfsegError(f"The setting {name} needs a path.")
+        if value is not None:
+            # No expression starts as an absolute path does, but MONAI rewrites the # in any string.
+            path = _resolved(value)
+            config[name] = path if "#" in str(path) or "::" in str(path) else str(path)
+    workflow.parser.parse(reset=True)
+
+
+def _calling_workflow() -> ConfigWorkflow | None:
+    """MONAI evaluates whatever it hands to a component, and does not say where the config lies."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+        frame = frame.f_back
+    return frame.f_locals["self"] if frame else None
+
+
+def _resolved(path: object) -> Path:
+    return Path(os.path.expanduser(str(path))).resolve()  # noqa: PTH111 (Path raises on a name like ~scans)
+
+
+class _BundleAsRun(RunFolder):
+    def __init__(self, root: Path, config: dict[str, Any]) -> None:
+        super().__init__(root)
+        self.model_file, self._config = root / WEIGHTS, config
+
+    def config(self) -> dict[str, Any]:
+        return self._config
+
+
+@_plain_errors()
+def load_model(
+    network_def: nn.Module,
+    bundle_root: str | Path | None,
+    preparation: Mapping[str, Any],
+    inference: Mapping[str, Any],
+    data: Mapping[str, Any],
+    device: object = "auto",
+    **settings: Any,
+) -> Ensemble:
+    """Load the bundle's weights into `network_def`, and open it as `rfseg predict` opens a run."""
+    config = {"preparation": preparation, "inference": inference, "data": data}
+    folder = _BundleAsRun(
+        _resolved(bundle_root or "."), config | {"network_def": {"_target_": lambda: network_def}}
+    )
+    if not folder.model_file.is_file():
+        raise RfsegError(
+            f"There is no {folder.model_file}. Set bundle_root to the folder that holds models/."
+        )
+    return Ensemble([folder], device=str(device), **settings)
+
+
+def list_scans(
+    model: Ensemble, dataset_dir: str | Path | None, output_dir: str | Path
+) -> list[dict[str, Any]]:
+    """`{"image": [a file for each channel]}` for each scan. Having none is an error only in `run`."""
+    if dataset_dir is None:
+        return []
+    source, output = _resolved(dataset_dir), _resolved(output_dir)
+    try:
+        scans = _find(source, output)
+    except RfsegError:
+        return []
+    return [{"image": list(job.images)} for job in _jobs(scans, source, output, model, False)]
+
+
+def _files(item: Mapping[str, Any]) -> list[Path]:
+    return [Path(file).expanduser().absolute() for file in ensure_tuple(item["image"])]
+
+
+class PrepareScan(Transform):
+    """Reads the files under `image`, and puts there a stack `(images, channels, *grid)` for the network."""
+
+    @_plain_errors()
+    def __init__(self, model: Ensemble, spacing: float | Sequence[float] | str | None = None) -> None:
+        self.model, self.spacing = model, read_settings({"spacing": spacing}).spacing
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        files = _files(data)
+        scan = read_image(files, self.spacing)
+        try:
+            ((stack, placement),) = self.model.prepare(scan)
+        except RfsegError as error:
+            raise RfsegError(f"{files[0]}: {error}") from None
+        return {**data, "image": stack, "files": files, "scan": scan, "placement": placement}
+
+
+class MaskOnSource(Transform):
+    """Turns the logits under `pred` into a mask on the scan's own grid, in the user's label values."""
+
+    def __init__(self, model: Ensemble) -> None:
+        self.trained = model.members[0]
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        return {**data, "pred": self.trained.cleaned(self.trained.mask(data["pred"], data["placement"]))}
+
+
+class MaskWriter:
+    """A handler that writes the masks and `volumes.csv` as `rfseg predict` does."""
+
+    @_plain_errors()
+    def __init__(
+        self, model: Ensemble, dataset_dir: str | Path | None, output_dir: str | Path, overwrite: bool = False
+    ) -> None:
+        self.model, self.output = model, _resolved(output_dir)
+        self.source = None if dataset_dir is None else _resolved(dataset_dir)
+        self.overwrite = read_settings({"overwrite": overwrite}).overwrite
+
+    def attach(self, evaluator: Engine) -> None:
+        evaluator.add_event_handler(Events.STARTED, self._name_masks)
+        evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._write)
+        evaluator.add_event_handler(Events.COMPLETED, self._finish)
+
+    def _name_masks(self, evaluator: Any) -> None:
+        scans = [file for item in evaluator.data_loader.dataset.data for file in _files(item)]
+        source = self.source
+        # A list given in place of `datalist` need not lie in `dataset_dir`.
+        if source is None or not all(scan.is_relative_to(source) for scan in scans):
+            source = Path(os.path.commonpath(scans))
+        jobs = _jobs(scans, source, self.output, self.model, False)
+        _refuse_to_replace(jobs, self.output, self.overwrite)
+        self._jobs = {file: job for job in jobs for file in job.images}
+        self._rows: list[dict[str, Any]] = []
+        self.result = Predictions()
+
+    def _write(self, evaluator: Any) -> None:
+        file, scan = evaluator.state.batch["files"][0], evaluator.state.batch["scan"]
+        job, mask = self._jobs[file], evaluator.state.output["pred"].cpu().numpy()
+        write_mask(mask, job.mask, file, scan.geometry)
+        self.result.written.append(job.mask)
+        if note := _remark(job, scan, self.model, self.result):
+            logger.warning(f"{file}: {note}")
+        self._rows += _volumes(job.case, mask, scan.geometry, self.model.labels, note)
+
+    def _finish(self) -> None:
+        write_table(self.output / VOLUMES, self._rows, _COLUMNS)
+        logger.info(f"Masks in {self.output}: {len(self.result.written)} written.")
+
+
+@_plain_errors()
+def run(evaluator: Evaluator, writer: MaskWriter, datalist: Sequence[Mapping[str, Any]]) -> list[Path]:
+    """Segment the scans, and return their masks. MONAI alone would let an empty list pass."""
+    if not datalist:
+        if writer.source is not None:
+            _find(writer.source, writer.output)  # says why there are none
+        raise RfsegError("No scan is named. Add --dataset_dir with a scan, or a folder of scans.")
+    with explaining_out_of_memory("Set a smaller tile_size."):
+        evaluator.run()
+    return writer.result.written
