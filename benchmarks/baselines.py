@@ -118,7 +118,7 @@ def plain_tiles(network: nn.Module, image: torch.Tensor, margin: int, device: st
             logits = part.new_empty(*part.shape[:2], *(side - 2 * margin for side in padded.shape[2:]))
         logits[..., *(slice(at, at + stride) for at in corner)] = part
     assert logits is not None
-    return logits[..., *map(slice, shape)]
+    return logits[..., *(slice(side) for side in shape)]
 
 
 class _Files(Dataset):

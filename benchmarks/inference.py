@@ -26,7 +26,8 @@ def amygnet_brain(job: Job) -> Iterator[Result]:
     network = in_papers_order(plan.network).to(job.device)
 
     shape = job.sized((8, 8, 8), BRAIN if job.on_gpu else _EIGHT_TILES, BRAIN)
-    image, logits = torch.randn(1, 1, *shape), {}
+    image = torch.randn(1, 1, *shape)
+    logits: dict[str, torch.Tensor] = {}
     if job.on_gpu:
         trained.logits(image)
         plain_tiles(network, image, margin, job.device)

@@ -2,7 +2,7 @@
 
 import gc
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -117,7 +117,7 @@ def epoch_overhead(job: Job) -> Iterator[Result]:
 
 
 def _race_unets(
-    job: Job, trainers: dict[str, Trainer], whole_epochs: bool, **settings: Any
+    job: Job, trainers: Mapping[str, Trainer], whole_epochs: bool, **settings: Any
 ) -> tuple[dict[str, list[TrainingClock]], Plan, int]:
     """Each trainer's clock for each network, the last plan, and the FLOPs of one step of each network."""
     clocks: dict[str, list[TrainingClock]] = {name: [] for name in trainers}
