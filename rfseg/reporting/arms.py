@@ -121,7 +121,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any,
 def dataset_names(runs: Iterable[StudyRun]) -> dict[StudyRun, str]:
     """The name of each started run's data. Sets of one name with different contents are numbered."""
     started = [run for run in runs if run.state in ("finished", "unfinished")]
-    names = {}
+    names: dict[StudyRun, str] = {}
     for name, namesakes in grouped(started, _stated_name).items():
         versions = grouped(namesakes, lambda run: fingerprint(run.config.get("data", {}).get("hashes")))
         for number, version in enumerate(versions.values(), 1):

@@ -128,7 +128,9 @@ def bootstrap_intervals(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         draws = random.integers(patients, size=(size, patients)) + patients * np.arange(size)[:, None]
         weights = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
         means.append(_ratio(weights @ sums, weights @ counts))
-    intervals[defined] = np.nanpercentile(np.concatenate(means), [2.5, 97.5], axis=0).T
+    resampled = np.concatenate(means)
+    percentile = np.nanpercentile if np.isnan(resampled).any() else np.percentile  # the first is slow
+    intervals[defined] = percentile(resampled, [2.5, 97.5], axis=0).T
     return intervals
 
 

@@ -1,7 +1,9 @@
 """One report over many runs: a page, with its tables and figures as files of their own."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,13 @@ from matplotlib.figure import Figure
 
 from rfseg.reporting import study_tables as tables
 from rfseg.reporting.arms import Arm, dataset_names, find_arms
-from rfseg.reporting.comparisons import comparable, labels_of, paired_tests, structure_gains
+from rfseg.reporting.comparisons import (
+    SATURATION_MARGIN,
+    comparable,
+    labels_of,
+    paired_tests,
+    structure_gains,
+)
 from rfseg.reporting.galleries import gallery
 from rfseg.reporting.page import render_page
 from rfseg.reporting.report_folder import ReportFolder
@@ -38,6 +46,18 @@ class Chart:
     scans: bool = False
 
 
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Figures are many small objects. Searching them at the usual rate takes a tenth of a report's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_garbage_collection()
 def write_study_report(runs: Sequence[StudyRun], output: Path, galleries: bool = True) -> Path:
     """Write the report into the folder `output`, and return the path of its page."""
     folder = ReportFolder(output)
@@ -102,7 +122,7 @@ def _series_rows(datasets: Datasets) -> list[dict[str, Any]]:
 
 def _scores(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
     yield from tables.score_tables(datasets)
-    yield tables.published_table(datasets)
+    yield from tables.published_tables(datasets)
     for score in ("dice", "assd"):
         panels = {
             _with_unit(name, arms, score): {arm.name: _case_means(arm, score) for arm in arms}
@@ -116,7 +136,7 @@ def _fields(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
     rows = _series_rows(datasets)
     by_trf, saturation, fields = tables.field_tables(datasets)
     notes = {
-        "dice": f"{_BARS} Where there are several seeds, dashes mark each one's mean.",
+        "dice": _BARS,
         "erf_rate": "The share of the theoretical field that counts, before and after training.",
         "object_rate": "The structure's box over the centre pixel's field: above 1, it does not fit.",
         "best_epoch": "The epoch whose weights were kept, as a mean over runs.",
@@ -138,9 +158,10 @@ def _pairs(gates: Table, against_best: Table, looks: Looks) -> Iterator[Table | 
 
 
 def _costs(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
+    note = f"A point for each arm; a ring marks the cheapest within {SATURATION_MARGIN} of the best. {_BARS}"
     for key, title in (("gflop", "FLOPs"), ("minutes", "training time")):
         figure = chart(_series_rows(datasets), key, "dice", looks, joined=False)
-        yield Chart(f"dice_by_{key}", f"Dice against {title}", f"A point for each arm. {_BARS}", figure)
+        yield Chart(f"dice_by_{key}", f"Dice against {title}", note, figure)
     yield tables.cost_table(datasets)
 
 

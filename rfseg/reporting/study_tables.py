@@ -11,6 +11,7 @@ from rfseg.reporting.study_runs import StudyRun, without_paths
 from rfseg.reporting.table import PART_COLUMNS, PART_TABLES, Column, Table, part_rows, summary_row, unit_rows
 
 Datasets = Mapping[str, list[Arm]]
+Columns = list[Column | str]
 Tests = Mapping[Pair, dict[str, Any]]
 _ARM = ("dataset", "network")
 _DICE, _ASSD = Column("dice", interval=True), Column("assd", interval=True)
@@ -39,7 +40,7 @@ def overview_table(datasets: Datasets) -> Table:
         for same in comparable(arms)
         for best in [_best(same)]
     ]
-    columns = ["dataset", "kind", Column("cases", "Test cases"), "patients", "arms"]
+    columns: Columns = ["dataset", "kind", Column("cases", "Test cases"), "patients", "arms"]
     columns += [Column("network", "Highest Dice"), _DICE, _ASSD, "unit"]
     note = (
         "A row for each set of test cases. The highest of several scores is a little optimistic: "
@@ -55,7 +56,7 @@ def score_tables(datasets: Datasets) -> list[Table]:
         for arm in arms
         for row in (arm.row, *(arm.identity | part for part in unit_rows(arm.summary)[1:]))
     ]
-    main = [
+    main: Columns = [
         *_ARM,
         _DICE,
         Column("dice_seed_sd", "SD over seeds", ".4f"),
@@ -76,20 +77,32 @@ def score_tables(datasets: Datasets) -> list[Table]:
     ]
 
 
-def published_table(datasets: Datasets) -> Table:
-    columns: list[Column | str] = [*_ARM, _DICE, Column("published_dice", "published", ".3f")]
-    columns.append(Column("corrected_dice", "corrected", ".3f"))
-    formats = {
-        "jaccard": ".3f",
-        "precision": ".3f",
-        "accuracy": ".4f",
-        "object_rate": ".2f",
-        "best_epoch": "g",
-    }
-    for key, number_format in formats.items():
-        columns += [key, Column(f"published_{key}", "published", number_format)]
+def published_tables(datasets: Datasets) -> list[Table]:
+    def beside(**formats: str) -> Columns:
+        return [
+            column
+            for key, number_format in formats.items()
+            for column in (Column(key), Column(f"published_{key}", "published", number_format))
+        ]
+
     rows = [arm.row for arm in all_arms(datasets) if "published_dice" in arm.row]
-    return Table("published", "Beside the published results", published.NOTE, columns, rows)
+    dice = [_DICE, Column("published_dice", "published", ".3f"), Column("corrected_dice", "corrected", ".3f")]
+    return [
+        Table(
+            "published",
+            "Beside the published scores",
+            published.NOTE,
+            [*_ARM, *dice, *beside(jaccard=".3f", precision=".3f", accuracy=".4f")],
+            rows,
+        ),
+        Table(
+            "published_fields",
+            "Beside the published object rates and epochs",
+            "The same arms and source.",
+            [*_ARM, *beside(object_rate=".2f", best_epoch="g")],
+            rows,
+        ),
+    ]
 
 
 def field_tables(datasets: Datasets) -> list[Table]:
@@ -240,7 +253,8 @@ def run_table(runs: Sequence[StudyRun], names: Mapping[StudyRun, str], datasets:
         }
         for run in sorted(runs, key=lambda run: run in arm_of)
     ]
-    columns = ["run", "state", *_ARM, "fold", Column("seed", "Seed", "d"), "dice", "best_epoch", "remark"]
+    columns: Columns = ["run", "state", *_ARM, "fold", Column("seed", "Seed", "d")]
+    columns += ["dice", "best_epoch", "remark"]
     return Table("runs", "Runs", "Those that are not counted come first.", columns, rows)
 
 

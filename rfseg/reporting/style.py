@@ -2,10 +2,11 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, cast
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -17,9 +18,11 @@ BRIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#D55E00", "#00
 YELLOW = "#F0E442"
 GREY = "#666666"
 DPI = 200
+LETTER_WIDTH = 0.066  # inches, at the style's font size
 _SETTINGS: Any = {
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
+    "text.hinting": "no_hinting",  # it takes time, and adds nothing at print resolution
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
     "font.family": "DejaVu Sans",
@@ -73,6 +76,23 @@ def panel_grid(
         x, y = left + column * (size[0] + gap[0]), height - top - size[1] - row * (size[1] + gap[1])
         panels.append(figure.add_axes((x / width, y / height, size[0] / width, size[1] / height)))
     return figure, panels
+
+
+def legend_shape(names: Collection[str], inches: float) -> tuple[int, float, float]:
+    """The columns, width and height of a legend that is no wider than `inches`, if one column allows it."""
+    widths = [0.45 + LETTER_WIDTH * len(name) for name in names]
+    if sum(widths) <= inches:
+        return len(widths), sum(widths), 0.17 * bool(widths)
+    columns = max(1, int(inches / max(widths)))
+    return columns, columns * max(widths), 0.17 * math.ceil(len(widths) / columns)
+
+
+def draw_legend(figure: Figure, entries: Mapping[str, Artist], columns: int) -> None:
+    """A legend along the top of a figure."""
+    names = [f" {name}" for name in entries]  # Matplotlib hides one that starts with an underscore
+    figure.legend(
+        entries.values(), names, loc="upper center", ncols=columns, handletextpad=0, columnspacing=1.5
+    )
 
 
 @styled

@@ -9,6 +9,7 @@ from nibabel import orientations
 from rfseg.data.scan import Geometry
 from rfseg.reporting.erf_figure import ErfView, erf_figure, load_erf, save_erf
 from rfseg.reporting.examples import choose_examples, example_figure, load_example, save_example
+from rfseg.reporting.study_figures import chart, series_looks
 from rfseg.reporting.style import bitmap
 from rfseg.run_folder import RunFolder
 
@@ -93,3 +94,26 @@ def test_the_erf_figure_draws_the_box_and_the_threshold_and_leaves_matplotlib_al
     assert figure.axes[0].patches[0].get_bbox().extents.tolist() == [25, 15, 36, 26]
     assert figure.axes[1].lines[1].get_xdata() == [0.15, 0.15]
     assert dict(matplotlib.rcParams.copy().items()) | {"backend": None} == settings
+
+
+def texts_of(figure):
+    return [text.get_text().strip() for panel in figure.axes for text in panel.texts]
+
+
+def test_a_cost_chart_names_the_cheapest_arm_near_the_best():
+    points = {"poor": (1, 0.80), "enough": (2, 0.895), "best": (3, 0.90)}
+    rows = [
+        {"dataset": "d", "series": "s", "network": name, "gflop": cost, "dice": dice}
+        for name, (cost, dice) in points.items()
+    ]
+    figure = chart(rows, "gflop", "dice", series_looks(["s"]), joined=False)
+    assert texts_of(figure) == ["\N{WHITE CIRCLE} enough"]
+    assert figure.axes[0].lines[-1].get_xydata().tolist() == [[2, 0.895]]
+
+
+def test_structures_are_named_where_there_is_room():
+    rows = [
+        {"dataset": "d", "series": "s", "label_name": name, "volume_to_surface": ratio, "dice_gain": 0.1}
+        for name, ratio in {"thick": 3.0, "thin": 1.0, "nearly as thin": 1.001}.items()
+    ]
+    assert texts_of(chart(rows, "volume_to_surface", "dice_gain", series_looks(["s"]))) == ["thin", "thick"]

@@ -110,7 +110,8 @@ def _runs(content: StudyFile, base: Path, folder: Path) -> Iterator[Run]:
     datasets = [_dataset(entry, base) for entry in content.datasets]
     folds: Any = range(content.folds) if isinstance(content.folds, int) else content.folds or [None]
     bundles = [(entry, text) for entry in content.bundles for text in entry.bundle]
-    size = math.prod(map(len, (datasets, bundles, folds, content.seeds, *content.vary.values())))
+    size = len(datasets) * len(bundles) * len(folds) * len(content.seeds)
+    size *= math.prod(map(len, content.vary.values()))
     if size > MOST_RUNS:
         raise RfsegError(f"The grid has {size:,} runs, over the limit of {MOST_RUNS:,}. Split the study.")
     shared = dict(content.settings)
