@@ -113,12 +113,12 @@ def plain_tiles(network: nn.Module, image: torch.Tensor, margin: int, device: st
     padding = [edge for side in reversed(shape) for edge in (margin, margin + -side % stride)]
     padded, logits = functional.pad(image.to(device), padding), None
     for corner in tile_corners(shape, margin):
-        part = network(padded[..., *(slice(at, at + TILE) for at in corner)])
+        part = network(cut(padded, corner, [TILE] * len(corner)))
         if logits is None:
             logits = part.new_empty(*part.shape[:2], *(side - 2 * margin for side in padded.shape[2:]))
         logits[..., *(slice(at, at + stride) for at in corner)] = part
     assert logits is not None
-    return logits[..., *(slice(side) for side in shape)]
+    return cut(logits, [0] * len(shape), shape)
 
 
 class _Files(Dataset):
