@@ -22,7 +22,7 @@ _LISTED_SETTINGS = {
     "in_channels": 1,
     "out_channels": 1,
 }
-_REPLACEABLE_PARTS = {"loss": None, "optimizer": None, "augmentation": None, "handlers": []}
+_REPLACEABLE_PARTS: dict[str, Any] = {"loss": None, "optimizer": None, "augmentation": None, "handlers": []}
 
 
 def unet_definition(spatial_dims: int, channels: list[int], kernel_size: Any, **more: Any) -> dict[str, Any]:
@@ -48,6 +48,10 @@ def bundle_text(network_def: Mapping[str, Any], **settings: Any) -> str:
         **_REPLACEABLE_PARTS,
         "run": {"_target_": "rfseg.workflows.bundle.run"},
     }
+    return config_text(config)
+
+
+def config_text(config: Mapping[str, Any]) -> str:
     text = json.dumps(config, indent=2)
     # A list of numbers reads best on one line.
     return re.sub(r"\[\n[\s\d.,]*\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"

@@ -10,6 +10,8 @@ _ROOT = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent
 BUNDLES = _ROOT / "bundles"
 DESCRIPTIONS = _ROOT / "data_manifests"
 PUBLISHED = _ROOT / "reports" / "published"
+AUTO = "auto"
+"""In place of a bundle's name: have one chosen for the data."""
 
 
 def bundle_names() -> list[str]:

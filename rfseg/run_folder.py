@@ -22,6 +22,7 @@ RECORD_KEYS = (
     "bundle",
     "command",
     "demo",
+    "reasons",
     "data",
     "preparation",
     "inference",
@@ -37,6 +38,8 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.json"
+        self.bundle_folder = self.path / "bundle"
+        self.bundle_file = self.bundle_folder / "auto.json"
         self.split_file = self.path / "split.csv"
         self.history_file = self.path / "history.csv"
         self.model_file = self.path / "model.pt"

@@ -66,6 +66,7 @@ class Settings(BaseModel):
     recipe: Literal["paper", "tuned"] = Field("tuned", description="paper or tuned")
     gate: Literal["oktay", "study"] | None = Field(None, description="the attention gate: oktay or study")
     epochs: Count | None = Field(None, description="the most epochs to train for")
+    steps_per_epoch: Count | None = Field(None, description="steps between validations; by default one pass")
     batch_size: Count | None = Field(None, description="images or patches in a step")
     learning_rate: Positive | None = Field(None, description="the highest learning rate")
     patch_size: Sides | None = Field(None, description="the size of the network's input in training")
@@ -123,6 +124,8 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def unknown_setting(name: str, *also_known: str) -> str:
+    if name == "minutes":
+        return "Only `rfseg train auto` takes minutes. For another bundle, set epochs."
     return f"There is no setting '{name}'. {did_you_mean(name, [*Settings.model_fields, *also_known])}"
 
 

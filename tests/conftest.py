@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -39,3 +40,9 @@ def balls_run(tmp_path_factory, private_cache):
 
     folder = tmp_path_factory.mktemp("balls")
     return volume_run(folder / "run", write_volumes(folder / "data"), remove_isolated=True)
+
+
+@pytest.fixture(autouse=True)
+def logging_as_found(monkeypatch):
+    """A command points the log at a stream that closes with its test."""
+    monkeypatch.setattr(logging.getLogger("rfseg"), "handlers", [])

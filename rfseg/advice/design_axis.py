@@ -50,7 +50,7 @@ def axis_plans(field: float, most_per_depth: int, thick: bool) -> list[AxisPlan]
 def _plans(depth: int) -> list[AxisPlan]:
     plans = []
     for kernels, strides in _schedules(depth):
-        field, reach = _field_and_reach(kernels, strides)
+        field, reach = field_and_reach(kernels, strides)
         share = (reach + 0.5) / field
         faults = {
             1: 3 in strides,
@@ -70,7 +70,7 @@ def _schedules(depth: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     return itertools.product(kernels, poolings)
 
 
-def _field_and_reach(kernels: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
+def field_and_reach(kernels: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
     """The largest field over output pixels, and the least distance that any of them sees backwards."""
     cells, step, encoders, reach = 1, 1, 0, 0
     for kernel, stride in zip(kernels, strides, strict=False):

@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _, name, _ in pkgutil.iter_modules(__path__):
+for name in (found.name for found in pkgutil.iter_modules(__path__)):
     if not name.startswith("_"):
         module = importlib.import_module(f"{__name__}.{name}")
         app.command(context_settings=getattr(module, "CONTEXT", None))(getattr(module, name))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rfseg.errors import RfsegError
-from rfseg.resources import find_bundle
+from rfseg.resources import AUTO, find_bundle
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -21,7 +21,7 @@ def _list_settings(wanted: bool) -> None:
 
 def train(
     context: typer.Context,
-    bundle: Annotated[str, typer.Argument(help="A bundle's name, such as unet_trf204, or its path.")],
+    bundle: Annotated[str, typer.Argument(help="A bundle's name, such as unet_trf204, its path, or auto.")],
     settings: Annotated[
         bool, typer.Option("--settings", help="List every setting.", callback=_list_settings, is_eager=True)
     ] = False,
@@ -30,10 +30,13 @@ def train(
 
     After the bundle, give any settings as --SETTING VALUE, such as --dataset_dir FOLDER --epochs 20.
     With no data named, a small synthetic demo runs. Repeating a command continues its run.
+
+    auto chooses the grid and the network for your data, and takes --minutes N, the time to train for.
     """
     from rfseg.options import parse_options
 
-    find_bundle(bundle)  # refuse a wrong name before the slow imports
+    if bundle != AUTO:
+        find_bundle(bundle)  # refuse a wrong name before the slow imports
     overrides, strays = parse_options(context.args)
     if strays:
         raise RfsegError(f"'{strays[0]}' belongs to no setting. Give each as --SETTING VALUE.")

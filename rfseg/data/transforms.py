@@ -28,7 +28,7 @@ class LoadCased(Transform):
         self.classes = np.zeros(2 * max(map(abs, labels)) + 1, np.uint8 if len(labels) < 256 else np.int16)
         self.classes[list(labels)] = np.arange(1, len(labels) + 1)
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         case = data["case"]
         return {"image": case.image(), "label": self.classes[case.label()][None], "geometry": case.geometry}
 
@@ -36,12 +36,12 @@ class LoadCased(Transform):
 class AttachGeometryd(MapTransform):
     """Turn arrays `(channels, *shape)` into MetaTensors with the affine of `geometry`."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         data = dict(data)
         affine = torch.tensor(data["geometry"].affine or np.eye(4), dtype=torch.float64)
         for key in self.key_iterator(data):
             pixels = np.array(data[key], dtype=np.float32 if key == "image" else None, order="C")
-            data[str(key)] = MetaTensor(torch.from_numpy(pixels), affine=affine)
+            data[key] = MetaTensor(torch.from_numpy(pixels), affine=affine)
         return data
 
 
@@ -52,9 +52,9 @@ class WindowIntensityd(MapTransform):
         super().__init__(keys)
         self.windows = windows
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         data = dict(data)
-        for key in map(str, self.key_iterator(data)):
+        for key in self.key_iterator(data):
             low, high, mean, deviation = torch.tensor(self.windows).T.reshape(
                 4, -1, *[1] * (data[key].ndim - 1)
             )
@@ -72,9 +72,9 @@ class SliceVolumed(MapTransform):
         super().__init__(keys, allow_missing_keys)
         self.axis = axis
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         data = dict(data)
-        for key in map(str, self.key_iterator(data)):
+        for key in self.key_iterator(data):
             pixels = data[key].as_tensor()
             data[key] = pixels[None] if self.axis is None else pixels.movedim(self.axis + 1, 0)
         return data
@@ -86,11 +86,11 @@ class ResampleStackd(Transform):
     def __init__(self, preparation: Preparation) -> None:
         self.preparation = preparation
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         shape = self.preparation.place(data["geometry"]).shape
         data = {**data, "image": resample(data["image"], shape).contiguous()}
         if "label" in data:
-            data["label"] = _resample_nearest(data["label"], shape).contiguous()
+            data["label"] = resample_nearest(data["label"], shape).contiguous()
         return data
 
 
@@ -153,7 +153,7 @@ def mask_on_source(logits: torch.Tensor, placement: Placement, labels: Sequence[
     return mask
 
 
-def _resample_nearest(stack: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+def resample_nearest(stack: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     for axis, new in enumerate(shape, start=2):
         if (old := stack.shape[axis]) != new:
             stack = stack.index_select(axis, (2 * torch.arange(new) + 1) * old // (2 * new))

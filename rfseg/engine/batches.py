@@ -52,6 +52,7 @@ class TrainingBatches:
         foreground_share: float,
         augmentation: Augmentation,
         seed: int,
+        steps: int | None = None,
     ) -> None:
         self.stacks, self.patch, self.margin = stacks, patch, margin
         self.labelled = grown(patch, margin, -1)
@@ -60,15 +61,17 @@ class TrainingBatches:
         self.epoch = 1
         self.samples = [(i, j) for i, case in enumerate(stacks.cases) for j in range(case.placement.images)]
         self._draws = len(self.samples) * augmentation.copies * patches_per_image
+        self.steps = steps or math.ceil(self._draws / batch_size)
         self._points: dict[int, list[np.ndarray]] = {}
 
     def __len__(self) -> int:
-        return math.ceil(self._draws / self.batch_size)
+        return self.steps
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        shuffled = np.random.default_rng([self.seed, self.epoch]).permutation(self._draws)
-        # The last batch is filled from the first: batch norm and tuned kernels both want one size.
-        order = np.resize(shuffled, (len(self), self.batch_size))
+        shuffler, wanted = np.random.default_rng([self.seed, self.epoch]), self.steps * self.batch_size
+        # The last batch is filled from a further pass: batch norm and tuned kernels both want one size.
+        passes = [shuffler.permutation(self._draws) for _ in range(math.ceil(wanted / self._draws))]
+        order = np.concatenate(passes)[:wanted].reshape(self.steps, self.batch_size)
         rng = np.random.default_rng([self.seed, self.epoch, 1 + ranks.rank()])
         for draws in order[:, ranks.rank() :: ranks.size()]:
             copies, samples = np.divmod(draws, len(self.samples))

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from typing import Any
 import psutil
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from rfseg.engine import ranks
 from rfseg.engine.probe import logits_of
 from rfseg.errors import RfsegError
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ class Execution:
     def forward(self, images: torch.Tensor, network: nn.Module) -> torch.Tensor:
         """A network's logits, in float32 whatever the precision of its layers."""
         reduced = self.precision != "float32"
-        with torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced):
+        lone_volume = images.ndim == 5 and len(images) == 1 and images.is_cpu and not reduced
+        with (
+            torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced),
+            _OneDnn() if lone_volume and _HAS_ONEDNN else nullcontext(),
+        ):
             logits = logits_of(network(images))
         return logits.float().contiguous()
 
@@ -64,6 +70,16 @@ class Execution:
             "processor": _processor_name(),
             "threads": torch.get_num_threads(),
         }
+
+
+class _OneDnn(TorchFunctionMode):
+    """For one small volume, PyTorch passes over oneDNN for a convolution that is several times slower."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv3d and len(args) == 7 and isinstance(args[4], tuple):
+            features, weight, bias, stride, padding, dilation, groups = args
+            return torch.mkldnn_convolution(features, weight, bias, padding, stride, dilation, groups)
+        return func(*args, **(kwargs or {}))
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class WholeImageInferer(Inferer):
         self.plan, self.execution, self.tile_size = plan, execution, tile_size
         self.mirror = plan.mirror if flips else None
 
-    def __call__(self, inputs: torch.Tensor, network: nn.Module, *args: Any, **kwargs: Any) -> torch.Tensor:
+    def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
         tile = self._tile(inputs.shape[2:])
         room = self._memory() if inputs.is_cuda else _CPU_BATCH_BYTES
         chunks = inputs.split(max(int(room / self._bytes(tile)), 1))
@@ -96,8 +96,8 @@ class WholeImageInferer(Inferer):
         for corner in itertools.product(*map(partial(range, 0), shape, labelled)):
             part = forward(cut(images, np.subtract(corner, margin).tolist(), tile))
             logits = part.new_empty(*part.shape[:2], *shape) if logits is None else logits
-            place = logits[(..., *(slice(at, at + side) for at, side in zip(corner, labelled, strict=True)))]
-            place.copy_(part[(..., *map(slice, place.shape[2:]))])
+            size = np.minimum(labelled, np.subtract(shape, corner)).tolist()
+            cut(logits, corner, size).copy_(cut(part, [0] * len(size), size))
         assert logits is not None
         return logits
 

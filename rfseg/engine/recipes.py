@@ -1,7 +1,7 @@
 """The training protocols: each paper's own, and ours."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,11 +11,14 @@ from torch.nn import functional
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
 
+from rfseg.engine.muon import Muon
+
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """Takes logits `(batch, channels, *size)` and classes `(batch, 1, *size)`, as MONAI's losses do."""
 
 _PLATEAU_EPOCHS = 4
 _WARM_UP_SHARE = 0.1
+_WEIGHT_DECAY = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Recipe:
     foreground_share: float = 0.5
     dice_loss: bool = False
     starts_from_priors: bool = False
-    weight_decay: float = 0.0
+    muon: bool = False
     schedule: Literal["plateau", "polynomial", "cosine"] = "cosine"
     best_by: Literal["val_loss", "val_dice"] = "val_dice"
     patience: float = math.inf
@@ -49,9 +52,10 @@ class Recipe:
             return DiceCELoss(sigmoid=True, batch=True)
         return DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
 
-    def optimizer(self, parameters: Iterable[torch.Tensor], learning_rate: float) -> Optimizer:
-        # With no decay AdamW is Adam.
-        return torch.optim.AdamW(parameters, learning_rate, weight_decay=self.weight_decay, fused=True)
+    def optimizer(self, network: torch.nn.Module, learning_rate: float) -> Optimizer:
+        if self.muon:
+            return Muon(network, learning_rate, _WEIGHT_DECAY)
+        return torch.optim.Adam(network.parameters(), learning_rate, fused=True)
 
     def scheduler(self, optimizer: Optimizer, steps: int) -> LRScheduler:
         """A plateau schedule steps on each epoch's validation loss; the others on every batch."""
@@ -87,16 +91,16 @@ BAO = Recipe(
     schedule="polynomial",
 )
 TUNED_2D = Recipe(
-    batch_size=8,
-    learning_rate=2e-3,
+    batch_size=4,
+    learning_rate=1e-2,
     augment=True,
     steps=2000,
     augmentation="affine",
     dice_loss=True,
     starts_from_priors=True,
-    weight_decay=0.01,
+    muon=True,
 )
-TUNED_3D = replace(TUNED_2D, batch_size=2, learning_rate=3e-3)
+TUNED_3D = replace(TUNED_2D, batch_size=2)
 
 
 def recipe_for(name: str, spatial_dims: int) -> Recipe:

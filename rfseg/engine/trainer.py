@@ -66,7 +66,7 @@ def fit(
 
     on_plateau = isinstance(scheduler, ReduceLROnPlateau)
     schedule = LrScheduleHandler(
-        scheduler,
+        scheduler,  # type: ignore[arg-type]
         print_lr=False,
         epoch_level=on_plateau,
         step_transform=lambda engine: engine.state.metrics["val_loss"] if on_plateau else (),
@@ -92,7 +92,7 @@ def fit(
             optim_set_to_none=True,
         )
         trainer.logger.disabled = True  # it would repeat each error
-        trainer.add_event_handler(Events.EPOCH_COMPLETED(lambda *_: done()), trainer.terminate)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED(lambda *_: done()), lambda: trainer.terminate())
         trainer.state.epoch, trainer.state.iteration = len(history), len(history) * len(batches)
         if not done():
             trainer.run()

@@ -37,8 +37,8 @@ class Validator:
     def _add(self, evaluator: SupervisedEvaluator) -> None:
         logits, classes = evaluator.state.output["pred"], evaluator.state.output["label"]
         predicted = logits > 0 if logits.shape[1] == 1 else logits.max(1).indices
-        by_case = (maps.reshape(evaluator.state.batch["cases"], -1) for maps in (predicted, classes))
-        dice = dice_per_sample(*by_case, max(logits.shape[1], 2))
+        by_case = (evaluator.state.batch["cases"], -1)
+        dice = dice_per_sample(predicted.reshape(by_case), classes.reshape(by_case), max(logits.shape[1], 2))
         self.sums += torch.stack([self.loss(logits, classes.float()).mean() * len(logits), dice.nansum()])
         self.counts[0] += len(logits)
         self.counts[1] += dice.isfinite().sum()

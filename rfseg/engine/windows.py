@@ -1,6 +1,7 @@
 """Cutting boxes out of images, with zeros where a box leaves the image."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -8,11 +9,12 @@ from torch.nn import functional
 
 def cut(images: torch.Tensor, corner: Sequence[int], size: Sequence[int]) -> torch.Tensor:
     """The box of `size` at `corner` along the last axes. It is a view when it lies inside the image."""
-    inside, padding = [], []
+    inside: list[Any] = [...]
+    padding: list[int] = []
     for start, length, side in zip(corner, size, images.shape[-len(size) :], strict=True):
         inside.append(slice(max(start, 0), start + length))
         padding = [max(-start, 0), max(start + length - side, 0), *padding]
-    box = images[(..., *inside)]
+    box = images[tuple(inside)]
     return functional.pad(box, padding) if any(padding) else box
 
 

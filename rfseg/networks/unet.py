@@ -67,8 +67,7 @@ class UNet(nn.Module):
         self.head = Conv[Conv.CONV, spatial_dims](channels[0], out_channels, 1)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        size = image.shape[2:]
-        extra = [-side % step for side, step in zip(size, self.grid, strict=True)]
+        extra = [-side % step for side, step in zip(image.shape[2:], self.grid, strict=True)]
         features = _pad_ends(image, extra) if any(extra) else image
         skips = []
         for encoder, pool in zip(self.encoders, self.pools, strict=False):
@@ -80,7 +79,7 @@ class UNet(nn.Module):
             skip = self.gates[level](skips.pop(), signal) if self.gates else skips.pop()
             features = self.decoders[level](torch.cat([skip, signal], dim=1))
         logits: torch.Tensor = self.head(features)
-        return logits[(..., *map(slice, size))] if any(extra) else logits
+        return _pad_ends(logits, [-amount for amount in extra]) if any(extra) else logits
 
 
 class _PadEnds(nn.Module):

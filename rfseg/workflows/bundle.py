@@ -9,7 +9,7 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from rfseg.errors import RfsegError, exiting_on_error
-from rfseg.options import parse_options
+from rfseg.options import in_monai_runner, parse_options
 from rfseg.run_folder import RunFolder
 from rfseg.workflows.config import with_overrides
 from rfseg.workflows.train import train_config
@@ -29,7 +29,7 @@ _RUNNER_OPTIONS = (
 def run() -> RunFolder:
     """Train the bundle that MONAI is running."""
     config = _calling_config()
-    if getattr(sys.modules["__main__"].__spec__, "name", None) != "monai.bundle.__main__":
+    if not in_monai_runner():
         return train_config("bundle", config, shlex.join(["python", *sys.argv]))
     # The runner has turned a folder named 2024_01 into 202401, so read again what was typed.
     options, _ = parse_options(sys.argv[2:])

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rfseg.data.dataset import Dataset, open_dataset
 from rfseg.data.description import Description
@@ -12,8 +13,20 @@ from rfseg.data.survey import DecodedCase, Survey, survey
 from rfseg.data.synthetic import SYNTHETIC_SETS, cached_synthetic
 from rfseg.errors import RfsegError, did_you_mean
 from rfseg.resources import description_names
+from rfseg.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+DATA_SETTINGS = {
+    "dataset",
+    "dataset_dir",
+    "split_seed",
+    "fold",
+    "folds",
+    "patient",
+    "trust_image_header",
+    "count",
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,21 @@ def load_cohort(
         logger.info("%s", note)
     refuse(opened.name, found.problems)
     return Cohort(opened.name, opened.description, found.labels, found.notes, found.cases, split)
+
+
+def cohort_of(settings: Settings) -> Cohort:
+    side = max(settings.image_size) if settings.image_size else None
+    return load_cohort(**settings.model_dump(include=DATA_SETTINGS), image_size=side)
+
+
+def naming_from_anywhere(settings: Settings) -> dict[str, Any]:
+    """The settings that name the data, with absolute paths, for a bundle that must run from any folder."""
+    naming = settings.model_dump(mode="json", include=DATA_SETTINGS, exclude_defaults=True)
+    if settings.dataset and settings.dataset not in (*SYNTHETIC_SETS, *description_names()):
+        naming["dataset"] = str(Path(settings.dataset).expanduser().absolute())
+    if settings.patient and settings.patient.lower().endswith(".csv"):
+        naming["patient"] = str(Path(settings.patient).expanduser().absolute())
+    return naming
 
 
 def open_named(

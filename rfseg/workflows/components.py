@@ -7,6 +7,7 @@ import torch
 from torch.optim import Optimizer
 
 from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
+from rfseg.engine.batches import Stacks, TrainingBatches
 from rfseg.engine.trainer import Components
 from rfseg.errors import RfsegError
 from rfseg.workflows.plan import Plan
@@ -28,6 +29,22 @@ def build_components(plan: Plan) -> Components:
     return Components(loss, _optimizer(plan), _augmentation(plan), handlers)
 
 
+def training_batches(plan: Plan, augmentation: Augmentation) -> TrainingBatches:
+    settings = plan.settings
+    assert settings.batch_size and settings.patches_per_image
+    return TrainingBatches(
+        Stacks(plan.training, plan.execution),
+        plan.inference.patch,
+        plan.inference.margin,
+        settings.batch_size,
+        settings.patches_per_image,
+        plan.recipe.foreground_share,
+        augmentation,
+        settings.seed,
+        settings.steps_per_epoch,
+    )
+
+
 def _start_from_priors(plan: Plan) -> None:
     """Set the last bias to each class's frequency, which a short run would spend many steps learning."""
     biases = [weight for name, weight in plan.network.named_parameters() if name.endswith("bias")]
@@ -45,7 +62,7 @@ def _optimizer(plan: Plan) -> Optimizer:
     assert plan.settings.learning_rate
     definition = plan.parts.flattened().get("optimizer")
     if not definition:
-        return plan.recipe.optimizer(plan.network.parameters(), plan.settings.learning_rate)
+        return plan.recipe.optimizer(plan.network, plan.settings.learning_rate)
     defaults = {"params": plan.network.parameters(), "lr": plan.settings.learning_rate}
     missing = {
         name: defaults[name] for name in defaults if isinstance(definition, dict) and name not in definition
@@ -65,4 +82,4 @@ def _augmentation(plan: Plan) -> Augmentation:
         return RightAngles(plan.inference.mirror, plan.settings.seed)
     placements = [case.placement for case in plan.training]
     spacings = [placed.spacing or np.divide(placed.native, placed.shape) for placed in placements]
-    return AffineAndIntensity(plan.inference.mirror, np.median(spacings, axis=0))
+    return AffineAndIntensity(plan.inference.mirror, np.median(np.array(spacings), axis=0).tolist())

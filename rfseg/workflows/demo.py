@@ -11,7 +11,7 @@ _VOLUMETRIC = {
     "dataset": "nuclei",
     "count": 20,
     "image_size": (32,),
-    "epochs": 40,
+    "epochs": 20,
     "batch_size": 2,
     "patches_per_image": 1,
 }

@@ -23,21 +23,21 @@ from rfseg.data.reading import read_image
 from rfseg.data.writing import write_mask
 from rfseg.engine.execution import explaining_out_of_memory
 from rfseg.errors import RfsegError, did_you_mean, exiting_on_error
-from rfseg.options import parse_options
+from rfseg.options import in_monai_runner, parse_options
 from rfseg.run_folder import RunFolder
 from rfseg.settings import read_settings
 from rfseg.tables import write_table
 from rfseg.workflows.config import used_keys
 from rfseg.workflows.ensemble import Ensemble
 from rfseg.workflows.predict import (
-    _COLUMNS,
+    VOLUME_COLUMNS,
     VOLUMES,
     Predictions,
-    _find,
-    _jobs,
-    _refuse_to_replace,
-    _remark,
-    _volumes,
+    find_inputs,
+    plan_jobs,
+    refuse_to_replace,
+    remark_on,
+    volume_rows,
 )
 from rfseg.workflows.trained import TrainedRun
 
@@ -99,16 +99,10 @@ def inference_config(trained: TrainedRun, labels: Mapping[int, str]) -> dict[str
     }
 
 
-def _is_command() -> bool:
-    return (
-        getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None) == "monai.bundle.__main__"
-    )
-
-
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     """Take bad input out of MONAI's wrappers. On the command line it ends with no traceback."""
-    with exiting_on_error() if _is_command() else nullcontext():
+    with exiting_on_error() if in_monai_runner() else nullcontext():
         try:
             yield
         except RuntimeError as error:
@@ -124,7 +118,7 @@ def initialize() -> None:
         return
     config = workflow.parser.get()
     # The runner has turned a folder named 2024_01 into 202401, so read again what was typed.
-    typed = parse_options(sys.argv[2:])[0] if _is_command() else {}
+    typed = parse_options(sys.argv[2:])[0] if in_monai_runner() else {}
     known = used_keys(config, [workflow.init_id, workflow.run_id, workflow.final_id])
     if unknown := [name for name in typed if name in config and name not in known]:
         raise RfsegError(f"This bundle has no setting '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
@@ -191,10 +185,10 @@ def list_scans(
         return []
     source, output = _resolved(dataset_dir), _resolved(output_dir)
     try:
-        scans = _find(source, output)
+        scans = find_inputs(source, output)
     except RfsegError:
         return []
-    return [{"image": list(job.images)} for job in _jobs(scans, source, output, model, False)]
+    return [{"image": list(job.images)} for job in plan_jobs(scans, source, output, model, False)]
 
 
 def _files(item: Mapping[str, Any]) -> list[Path]:
@@ -250,8 +244,8 @@ class MaskWriter:
         # A list given in place of `datalist` need not lie in `dataset_dir`.
         if source is None or not all(scan.is_relative_to(source) for scan in scans):
             source = Path(os.path.commonpath(scans))
-        jobs = _jobs(scans, source, self.output, self.model, False)
-        _refuse_to_replace(jobs, self.output, self.overwrite)
+        jobs = plan_jobs(scans, source, self.output, self.model, False)
+        refuse_to_replace(jobs, self.output, self.overwrite)
         self._jobs = {file: job for job in jobs for file in job.images}
         self._rows: list[dict[str, Any]] = []
         self.result = Predictions()
@@ -261,12 +255,12 @@ class MaskWriter:
         job, mask = self._jobs[file], evaluator.state.output["pred"].cpu().numpy()
         write_mask(mask, job.mask, file, scan.geometry)
         self.result.written.append(job.mask)
-        if note := _remark(job, scan, self.model, self.result):
+        if note := remark_on(job, scan, self.model, self.result):
             logger.warning(f"{file}: {note}")
-        self._rows += _volumes(job.case, mask, scan.geometry, self.model.labels, note)
+        self._rows += volume_rows(job.case, mask, scan.geometry, self.model.labels, note)
 
     def _finish(self) -> None:
-        write_table(self.output / VOLUMES, self._rows, _COLUMNS)
+        write_table(self.output / VOLUMES, self._rows, VOLUME_COLUMNS)
         logger.info(f"Masks in {self.output}: {len(self.result.written)} written.")
 
 
@@ -275,7 +269,7 @@ def run(evaluator: Evaluator, writer: MaskWriter, datalist: Sequence[Mapping[str
     """Segment the scans, and return their masks. MONAI alone would let an empty list pass."""
     if not datalist:
         if writer.source is not None:
-            _find(writer.source, writer.output)  # says why there are none
+            find_inputs(writer.source, writer.output)  # says why there are none
         raise RfsegError("No scan is named. Add --dataset_dir with a scan, or a folder of scans.")
     with explaining_out_of_memory("Set a smaller tile_size."):
         evaluator.run()

@@ -22,7 +22,7 @@ from rfseg.errors import RfsegError
 from rfseg.metrics import count_regions
 from rfseg.receptive_field import FieldError, theoretical_field
 from rfseg.settings import Settings, per_axis
-from rfseg.workflows.cohort import Cohort, load_cohort
+from rfseg.workflows.cohort import Cohort, cohort_of
 from rfseg.workflows.config import Parts, build_network, settings_of
 from rfseg.workflows.demo import demo_notice, demo_settings
 from rfseg.workflows.trained import seeded_network
@@ -51,8 +51,13 @@ class Plan:
     inference: InferencePlan
 
 
-def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) -> Plan:
-    """Check the settings, the data and the network against each other, and prepare the training split."""
+def plan_run(
+    bundle: str, config: Mapping[str, Any], typed: Iterable[str] = (), cohort: Cohort | None = None
+) -> Plan:
+    """Check the settings, the data and the network against each other, and prepare the training split.
+
+    A caller that has the `cohort` of these settings already may pass it.
+    """
     settings = settings_of(config, typed)
     execution = Execution.choose(settings.device, settings.precision)
     spatial_dims, margin = _kind_of_network({**config, **settings.model_dump(mode="json")})
@@ -62,7 +67,7 @@ def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) 
         logger.info(demo_notice(bundle, spatial_dims))
         settings = demo_settings(settings, margin)
 
-    cohort = _cohort(settings)
+    cohort = cohort or cohort_of(settings)
     settings = settings.filled_from(recipe.defaults() | {"slice_axis": cohort.description.slice_axis})
     cases = cohort.subset("train")
     intensity = "ct" if cohort.description.modality == "ct" else recipe.intensity
@@ -113,26 +118,11 @@ def plan_run(bundle: str, config: Mapping[str, Any], typed: Iterable[str] = ()) 
 
 def _kind_of_network(config: Mapping[str, Any]) -> tuple[int, tuple[int, ...]]:
     """The network's axes and margin, which decide the recipe and the demo before any data is read."""
-    network = build_network(config)
+    network = build_network({"in_channels": 1, "out_channels": 1, **config})
     spatial_dims, channels = network_inputs(network)
     if spatial_dims not in (2, 3):
         raise RfsegError(f"network_def is {spatial_dims}D. Training needs a 2D or 3D network.")
     return spatial_dims, find_margin(network, channels, spatial_dims)
-
-
-def _cohort(settings: Settings) -> Cohort:
-    named = {
-        "dataset",
-        "dataset_dir",
-        "split_seed",
-        "fold",
-        "folds",
-        "patient",
-        "trust_image_header",
-        "count",
-    }
-    side = max(settings.image_size) if settings.image_size else None
-    return load_cohort(**settings.model_dump(include=named), image_size=side)
 
 
 def _sized(
@@ -152,7 +142,7 @@ def _sized(
     to_cover = round(float(np.maximum(usual / labelled, 1).prod()))
     settings = settings.filled_from({"patches_per_image": min(to_cover, _MOST_PATCHES_PER_IMAGE)})
     assert settings.patches_per_image and settings.batch_size
-    steps = math.ceil(images * settings.patches_per_image / settings.batch_size)
+    steps = settings.steps_per_epoch or math.ceil(images * settings.patches_per_image / settings.batch_size)
     epochs = min(math.ceil(recipe.steps / steps), _MOST_DEFAULT_EPOCHS)
     return settings.filled_from({"epochs": epochs}).model_copy(update={"patch_size": patch})
 

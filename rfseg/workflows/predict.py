@@ -25,7 +25,7 @@ from rfseg.tables import write_table
 from rfseg.workflows.ensemble import Ensemble, Prepared, Segmentation
 
 VOLUMES = "volumes.csv"
-_COLUMNS = ("case", "label", "label_name", "pixels", "volume", "unit", "note")
+VOLUME_COLUMNS = ("case", "label", "label_name", "pixels", "volume", "unit", "note")
 _CHANNEL_NUMBER = re.compile(r"_\d{4}$")
 _READ_AHEAD = 2
 
@@ -41,7 +41,7 @@ class Predictions:
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     images: tuple[Path, ...]
     case: str
     mask: Path
@@ -77,30 +77,30 @@ def predict(
         settings: `device`, `precision`, `test_flips`, `remove_isolated` or `tile_size`.
     """
     source, output = Path(input).expanduser().resolve(), Path(output).expanduser().resolve()
-    scans = _find(source, output)
+    scans = find_inputs(source, output)
     ensemble = Ensemble([runs] if isinstance(runs, str | Path | RunFolder) else runs, **settings)
-    jobs = _jobs(scans, source, output, ensemble, probabilities)
-    _refuse_to_replace(jobs, output, skip_existing or overwrite)
+    jobs = plan_jobs(scans, source, output, ensemble, probabilities)
+    refuse_to_replace(jobs, output, skip_existing or overwrite)
     result = Predictions()
 
-    def read(job: _Job) -> tuple[Geometry, str, Prepared | None]:
+    def read(job: Job) -> tuple[Geometry, str, Prepared | None]:
         scan = read_image(job.images, spacing)
         done = skip_existing and all(path.is_file() for path in job.outputs)
         prepared = None if done else ensemble.prepare(scan)
-        return scan.geometry, _remark(job, scan, ensemble, result), prepared
+        return scan.geometry, remark_on(job, scan, ensemble, result), prepared
 
-    def write(job: _Job, geometry: Geometry, note: str, found: Segmentation | None) -> list[dict[str, Any]]:
+    def write(job: Job, geometry: Geometry, note: str, found: Segmentation | None) -> list[dict[str, Any]]:
         if found and found.probabilities is not None and job.probabilities:
             write_probabilities(found.probabilities, job.probabilities, job.images[0], geometry)
         if found:
             write_mask(found.mask, job.mask, job.images[0], geometry)
         mask = found.mask if found else read_mask(job.mask).pixels
         (result.written if found else result.skipped).append(job.mask)
-        return _volumes(job.case, mask, geometry, ensemble.labels, note)
+        return volume_rows(job.case, mask, geometry, ensemble.labels, note)
 
     rows: list[dict[str, Any]] = []
 
-    def collect(job: _Job, writing: Future[list[dict[str, Any]]]) -> None:
+    def collect(job: Job, writing: Future[list[dict[str, Any]]]) -> None:
         try:
             rows.extend(writing.result())
         except RfsegError as error:
@@ -125,11 +125,11 @@ def predict(
         if last:
             collect(*last)
     if rows:
-        write_table(output / VOLUMES, rows, _COLUMNS)
+        write_table(output / VOLUMES, rows, VOLUME_COLUMNS)
     return result
 
 
-def _find(source: Path, output: Path) -> list[Path]:
+def find_inputs(source: Path, output: Path) -> list[Path]:
     if not source.exists():
         raise RfsegError(f"The input {source} does not exist. Give a scan, or a folder of scans.")
     if output.exists() and not output.is_dir():
@@ -144,9 +144,9 @@ def _find(source: Path, output: Path) -> list[Path]:
     return scans
 
 
-def _jobs(
+def plan_jobs(
     scans: list[Path], source: Path, output: Path, ensemble: Ensemble, probabilities: bool
-) -> list[_Job]:
+) -> list[Job]:
     root = source.parent if source.is_file() or source in scans else source
     groups = defaultdict(list)
     for scan in scans:
@@ -166,11 +166,11 @@ def _jobs(
         # a.png and a.nii have masks of their own, and need cases of their own too.
         case = name.with_name(stem(name)) if stems[name.with_name(stem(name))] <= 1 else name
         chances = output / "probabilities" / f"{case}.nii.gz" if probabilities else None
-        jobs.append(_Job(images, case.as_posix(), output / name, chances))
+        jobs.append(Job(images, case.as_posix(), output / name, chances))
     return jobs
 
 
-def _refuse_to_replace(jobs: Sequence[_Job], output: Path, masks_may_exist: bool) -> None:
+def refuse_to_replace(jobs: Sequence[Job], output: Path, masks_may_exist: bool) -> None:
     existing = [path for job in jobs for path in job.outputs if path.exists()]
     inputs = {_identity(image) for job in jobs for image in job.images if image.exists()} if existing else ()
     if own := [path for path in existing if _identity(path) in inputs]:
@@ -189,7 +189,7 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _remark(job: _Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> str:
+def remark_on(job: Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> str:
     differences = ensemble.differences(scan)
     unlike = [f"Unlike the training scans: {'; '.join(differences)}."] if differences else []
     if unlike:
@@ -197,7 +197,7 @@ def _remark(job: _Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> s
     return " ".join([*scan.notes, *unlike])
 
 
-def _volumes(
+def volume_rows(
     case: str, mask: np.ndarray, geometry: Geometry, labels: dict[int, str], note: str
 ) -> list[dict[str, Any]]:
     """A row for each label: its area in 2D, its volume in 3D."""
@@ -205,7 +205,7 @@ def _volumes(
     unit = f"{'mm' if geometry.spacing else 'px'}^{mask.ndim}"
     size = math.prod(geometry.spacing or ())
     return [
-        dict(zip(_COLUMNS, (case, label, name, pixels, pixels * size, unit, note), strict=True))
+        dict(zip(VOLUME_COLUMNS, (case, label, name, pixels, pixels * size, unit, note), strict=True))
         for label, name in labels.items()
         for pixels in [counts.get(label, 0)]
     ]

@@ -3,7 +3,7 @@
 import json
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ _FREE_TO_CHANGE = ("dataset", "dataset_dir", "output_dir", "overwrite", "device"
 _REMEDY = "Choose another output_dir, or replace that run with --overwrite true."
 
 
-def describe(plan: Plan, bundle: str, command: str) -> dict[str, Any]:
+def describe(plan: Plan, bundle: str, command: str, reasons: Sequence[str] = ()) -> dict[str, Any]:
     """The content of `config.json`."""
     cohort = plan.cohort
     credit = {"source", "licence", "synthetic", "pairs", "unscored"}
@@ -32,6 +32,7 @@ def describe(plan: Plan, bundle: str, command: str) -> dict[str, Any]:
         "bundle": bundle,
         "command": command,
         "demo": plan.demo,
+        "reasons": reasons,
         **plan.parts.flattened(),
         **plan.settings.model_dump(mode="json"),
         "data": {

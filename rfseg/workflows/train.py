@@ -8,24 +8,30 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rfseg.bundle_file import config_text
 from rfseg.data.prepared import prepare_cases
 from rfseg.engine import ranks
-from rfseg.engine.batches import Stacks, TrainingBatches, ValidationBatches
+from rfseg.engine.batches import Stacks, ValidationBatches
 from rfseg.engine.execution import explaining_out_of_memory
 from rfseg.engine.history import History
 from rfseg.engine.signals import stopping_on_signals
 from rfseg.engine.trainer import Components, fit
 from rfseg.reporting.run_report import write_run_report
-from rfseg.resources import find_bundle
+from rfseg.resources import AUTO, find_bundle
 from rfseg.run_folder import RunFolder
-from rfseg.workflows.components import build_components
+from rfseg.workflows.auto import auto_config
+from rfseg.workflows.cohort import Cohort
+from rfseg.workflows.components import build_components, training_batches
 from rfseg.workflows.config import load_config, with_overrides
+from rfseg.workflows.design import write_bundle
 from rfseg.workflows.evaluate import evaluate
 from rfseg.workflows.plan import Plan, plan_run
 from rfseg.workflows.record import claim, default_folder, describe
 from rfseg.workflows.trained import inferer_for
 
 logger = logging.getLogger(__name__)
+
+_LESS_MEMORY = "Lower batch_size, image_size, patch_size or tile_size."
 
 
 def train(bundle: str | Path, /, **settings: Any) -> RunFolder:
@@ -34,35 +40,50 @@ def train(bundle: str | Path, /, **settings: Any) -> RunFolder:
     Repeating a call continues its run, or returns at once if the run has finished.
 
     Args:
-        bundle: A shipped bundle's name, such as "unet_trf204", or the path of a config file.
+        bundle: A shipped bundle's name, such as "unet_trf204", the path of a config file, or "auto" to
+            have the grid and the network chosen for the data.
         settings: Any of `rfseg.settings.Settings`, such as `dataset_dir` and `epochs`, or a replacement
-            for a part of the config, such as `loss`.
+            for a part of the config, such as `loss`. "auto" also takes `minutes`, the time to train for.
 
     Raises:
         RfsegError: The settings, the data or the run folder cannot be used. The message says why.
     """
-    path = find_bundle(bundle)
     options = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
     command = shlex.join(["rfseg", "train", str(bundle), *options])
+    if bundle == AUTO:
+        with explaining_out_of_memory(_LESS_MEMORY):
+            config, chosen, cohort = auto_config(settings)
+        return train_config(AUTO, config, command, config, cohort, chosen)
+    path = find_bundle(bundle)
     return train_config(path.stem, with_overrides(load_config(path), settings), command, settings)
 
 
 def train_config(
-    bundle: str, config: Mapping[str, Any], command: str, typed: Iterable[str] = ()
+    bundle: str,
+    config: Mapping[str, Any],
+    command: str,
+    typed: Iterable[str] = (),
+    cohort: Cohort | None = None,
+    to_save: Mapping[str, Any] | None = None,
 ) -> RunFolder:
-    """Like `train`, for a config that already holds its overrides, whose keys are `typed`."""
+    """Like `train`, for a config that already holds its overrides, whose keys are `typed`.
+
+    The `cohort` may be at hand already. A bundle `to_save` goes into the run folder.
+    """
     if ranks.rank() > 0:
         logging.getLogger("rfseg").setLevel(logging.ERROR)
-    out_of_memory = explaining_out_of_memory("Lower batch_size, image_size, patch_size or tile_size.")
-    with stopping_on_signals(), out_of_memory, ExitStack() as held:
-        plan = plan_run(bundle, config, typed)
+    with stopping_on_signals(), explaining_out_of_memory(_LESS_MEMORY), ExitStack() as held:
+        plan = plan_run(bundle, config, typed, cohort)
         components = build_components(plan)
-        record = describe(plan, bundle, command)
+        record = describe(plan, bundle, command, to_save["_desc_"] if to_save else ())
         run = RunFolder(plan.settings.output_dir or default_folder(record))
 
         def take_folder() -> bool:
             held.enter_context(run.locked())
             claim(run, record | {"output_dir": str(run.path)}, plan)
+            if to_save and not run.finished:
+                write_bundle(run.bundle_file, config_text(to_save), overwrite=True)
+                logger.info(f"These choices are saved as the bundle {run.bundle_file}")
             return run.finished
 
         with ranks.joined(plan.execution.device):
@@ -94,18 +115,9 @@ def _announce(run: RunFolder, plan: Plan) -> None:
 
 def _fit(run: RunFolder, plan: Plan, components: Components) -> History:
     settings, execution = plan.settings, plan.execution
-    assert settings.batch_size and settings.patches_per_image and settings.epochs
+    assert settings.epochs
     _announce(run, plan)
-    batches = TrainingBatches(
-        Stacks(plan.training, execution),
-        plan.inference.patch,
-        plan.inference.margin,
-        settings.batch_size,
-        settings.patches_per_image,
-        plan.recipe.foreground_share,
-        components.augmentation,
-        settings.seed,
-    )
+    batches = training_batches(plan, components.augmentation)
     own_share = plan.cohort.subset("val")[ranks.rank() :: ranks.size()]
     validation = ValidationBatches(Stacks(prepare_cases(own_share, plan.preparation), execution))
     inferer = inferer_for(plan.inference, execution, settings.model_copy(update={"test_flips": False}))

@@ -75,7 +75,7 @@ def test_test_flips_swap_left_and_right():
 @pytest.mark.parametrize("dims", [2, 3])
 def test_the_fast_path_gives_the_plain_answer(precision, tolerance, dims):
     torch.manual_seed(0)
-    network, image = UNet(dims, 2, 3, [4, 5], 4, gate="oktay").eval(), torch.randn(2, 2, *[7] * dims)
+    network, image = UNet(dims, 2, 3, [4, 5], 4, gate="oktay").eval(), torch.randn(1, 2, *[7] * dims)
     expected, execution = network(image), Execution.choose("auto", precision)
     logits = execution.forward(image.to(execution.device), execution.place(network))
     assert logits.dtype == torch.float32

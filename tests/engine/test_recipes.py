@@ -23,7 +23,10 @@ def test_the_loos_protocol_drops_the_rate_stops_early_and_keeps_the_best_weights
 
 def test_the_bao_protocol_is_adam_with_polynomial_decay():
     ours, theirs = (torch.nn.Parameter(torch.ones(3)) for _ in range(2))
-    optimizers = [BAO.optimizer([ours], BAO.learning_rate), torch.optim.Adam([theirs], 1e-3)]
+    optimizers = [
+        BAO.optimizer(torch.nn.ParameterList([ours]), BAO.learning_rate),
+        torch.optim.Adam([theirs], 1e-3),
+    ]
     schedules = [
         BAO.scheduler(optimizers[0], 9),
         torch.optim.lr_scheduler.PolynomialLR(optimizers[1], 9, 0.9),

@@ -2,7 +2,9 @@
 
 import shutil
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -17,7 +19,7 @@ from rfseg.errors import RfsegError, did_you_mean
 from rfseg.files import cache_folder, fingerprint, write_text
 from rfseg.settings import LARGEST_SIDE
 
-_VOLUME_SETS = {
+_VOLUME_SETS: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
     "nuclei": (draw_nuclei, {"modality": "mri", "labels": NUCLEI_LABELS, "pairs": NUCLEI_PAIRS}),
     "bricks": (draw_bricks, {"labels": BRICK_LABELS}),
 }

@@ -1,0 +1,179 @@
+"""The grid, the patch and the U-Net for a data set, from its training split, each with its reason."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfseg.advice.design_axis import field_and_reach
+from rfseg.advice.grid import MOST_DICE_LOST, coarsest_faithful, surviving_dice
+from rfseg.advice.source import Source
+from rfseg.bundle_file import unet_definition
+from rfseg.data.preparation import ANATOMICAL_AXES
+from rfseg.errors import RfsegError
+from rfseg.settings import Settings, per_axis
+
+FIELD_MARGIN = 2
+"""A trained network weighs mostly the middle of its field, so the field is larger than the need."""
+MOST_PIXELS_IN_A_PATCH = {2: 256**2, 3: 96**3}
+_SIZES = ((8, 1), (16, 1), (16, 2), (24, 2), (32, 2), (32, 4))
+"""The top level's width, and how many times the pixels of the coarsest faithful grid."""
+_WIDEST = 8  # Times the top level.
+_SHALLOWEST = 2
+_SMALLEST_LEVEL = 4
+_SMALLEST_PATCH = {2: 96, 3: 32}
+_FEWEST_SLICES = 8
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A network and its settings. `cost` is in proportion to the arithmetic of a step."""
+
+    network_def: dict[str, Any]
+    settings: dict[str, Any]
+    reasons: list[str]
+    cost: float
+
+
+def choices(source: Source, given: Settings) -> Iterator[Choice]:
+    """What suits the data, from the cheapest up. Settings that the user has given are kept."""
+    needs = source.needs()
+    need = max(found.field or 0 for found in needs)
+    if not need:
+        raise RfsegError("The training split shows no label. Check the masks and the split with rfseg check.")
+    axes, slicing, why_axes = _axes(source, need, given)
+    fixed = _given_pixel(source, axes, given)
+    fewest = None if fixed is not None else coarsest_faithful(source, needs)
+    # A top level narrower than the output could not keep the classes apart.
+    narrowest = min(8 * math.ceil((len(needs) + 1) / 8), _SIZES[-1][0])
+    for width, finer in ((max(width, narrowest), finer) for width, finer in _SIZES):
+        if fixed is None:
+            pixel, grid, why_grid = _grid(source, axes, fewest and fewest * finer)
+        else:
+            pixel, grid, why_grid = fixed, {}, "The grid is the one that was set."
+        shape = np.rint((source.pixel * source.shape)[axes] / pixel)
+        kernels, strides, field = _levels(pixel, shape, FIELD_MARGIN * need)
+        patch = _patch(shape, field, np.prod(strides, axis=0) if strides else np.ones(len(axes)))
+        widths = [width * min(2**level, _WIDEST) for level in range(len(kernels))]
+        pooling = {} if all(set(stride) == {2} for stride in strides) else {"strides": strides}
+        kernel_size = 3 if all(set(kernel) == {3} for kernel in kernels) else kernels
+        reasons = [
+            why_axes,
+            why_grid,
+            f"The labels need a field of {need:.0f} source pixels (see rfseg recommend), which is "
+            f"{need / pixel.min():.0f} on this grid. The network's {len(kernels)} levels see {_text(field)}: "
+            + (
+                f"at least {FIELD_MARGIN} times the need, as its edge counts for little."
+                if (field * pixel).min() >= FIELD_MARGIN * need
+                else "the images leave no room for more."
+            ),
+        ]
+        yield Choice(
+            unet_definition(len(axes), widths, kernel_size, **pooling),
+            {**slicing, **grid, "patch_size": patch},
+            reasons,
+            math.prod(patch) * width**2,
+        )
+
+
+def _axes(source: Source, need: float, given: Settings) -> tuple[list[int], dict[str, Any], str]:
+    """The source's axes that the network sees."""
+    if len(source.shape) == 2:
+        return [0, 1], {}, "The images are 2D, and so is the network."
+    thickest, shortest = int(source.pixel.argmax()), int(np.argmin(source.shape))
+    if given.slice_axis is not None:
+        across = ANATOMICAL_AXES[given.slice_axis] if isinstance(given.slice_axis, str) else given.slice_axis
+        cause = "slice_axis is set"
+    elif source.shape[shortest] < _FEWEST_SLICES:
+        across, cause = shortest, f"the volumes have only {source.shape[shortest]} of them"
+    elif source.pixel[thickest] > max(need / 2, 2):
+        across, cause = thickest, "they are so thick that the next one lies outside the field that is needed"
+    else:
+        return (
+            [0, 1, 2],
+            {},
+            "The network is 3D, since neighbouring slices lie within the field that is needed.",
+        )
+    axes = [axis for axis in range(3) if axis != across]
+    return axes, {"slice_axis": across}, f"The network is 2D and takes slices, since {cause}."
+
+
+def _given_pixel(source: Source, axes: list[int], given: Settings) -> np.ndarray | None:
+    if given.image_size:
+        return np.divide(
+            (source.pixel * source.shape)[axes], per_axis("image_size", given.image_size, len(axes))
+        )
+    if given.spacing:
+        return np.divide(per_axis("spacing", given.spacing, len(axes)), min(source.spacing or (1,)))
+    return None
+
+
+def _grid(source: Source, axes: list[int], most_pixels: int | None) -> tuple[np.ndarray, dict[str, Any], str]:
+    """The pixel of the grid in source pixels, the setting that gives it, and the reason."""
+    whole = source.coarse_pixel(most_pixels) if most_pixels else source.pixel
+    pixel, extent = whole[axes], (source.pixel * source.shape)[axes]
+    if np.array_equal(pixel, source.pixel[axes]):
+        lost = MOST_DICE_LOST[len(source.shape)]
+        return (
+            pixel,
+            {},
+            f"The scans keep their own grid, about {_text(extent / pixel)}: they are small already, or a "
+            f"coarser one would cost a label over {lost} Dice, or blur what tells it apart.",
+        )
+    geometries = [case.geometry for case in source.cases]
+    one_size = (
+        len(source.shape) == 2 and len({geometry.shape for geometry in geometries}) <= len(geometries) / 4
+    )
+    if source.spacing and all(geometry.spacing for geometry in geometries) and not one_size:
+        spacing = [float(f"{step:.3g}") for step in pixel * min(source.spacing)]
+        setting: dict[str, Any] = {"spacing": spacing}
+    else:
+        size = np.maximum(16 * np.rint(extent / pixel / 16), 16)
+        pixel, setting = extent / size, {"image_size": size.astype(int).tolist()}
+    return (
+        pixel,
+        setting,
+        f"The scans go from about {_text(extent / source.pixel[axes])} to {_text(extent / pixel)}, the "
+        "cheapest way to a larger field. The masks survive that with Dice "
+        f"{surviving_dice(source, whole):.3f}, and a small classifier still tells the labels apart.",
+    )
+
+
+def _levels(
+    pixel: np.ndarray, shape: np.ndarray, wanted: float
+) -> tuple[list[list[int]], list[list[int]], np.ndarray]:
+    """Kernels and pooling factors for each level, and their field. A thick axis waits for the others."""
+    kernels: list[list[int]] = []
+    strides: list[list[int]] = []
+    scale = np.ones(len(pixel))
+    while True:
+        fine = pixel * scale < 2 * (pixel * scale).min()
+        kernels.append(np.where(fine, 3, 1).tolist())
+        field = np.array(
+            [
+                field_and_reach(*(tuple(row[axis] for row in rows) for rows in (kernels, strides)))[0]
+                for axis in range(len(pixel))
+            ]
+        )
+        pools = fine & (shape / scale >= 2 * _SMALLEST_LEVEL)
+        short = (field * pixel < wanted) & (shape / scale >= 2 * _SMALLEST_LEVEL)
+        if not pools.any() or (len(strides) >= _SHALLOWEST and not short.any()):
+            return kernels, strides, field
+        strides.append(np.where(pools, 2, 1).tolist())
+        scale *= strides[-1]
+
+
+def _patch(shape: np.ndarray, field: np.ndarray, step: np.ndarray) -> list[int]:
+    """The usual image, or a part that holds the field."""
+    size = np.minimum(shape, np.maximum(field, _SMALLEST_PATCH[len(shape)]))
+    size = step * np.maximum(np.rint(size / step), 1)
+    while size.prod() > MOST_PIXELS_IN_A_PATCH[len(size)] and (size > step).any():
+        longest = np.argmax(np.where(size > step, size, 0))
+        size[longest] -= step[longest]
+    return list(size.astype(int).tolist())
+
+
+def _text(sizes: Sequence[float] | np.ndarray) -> str:
+    return "x".join(f"{size:.0f}" for size in sizes)

@@ -1,0 +1,165 @@
+"""`rfseg train auto`: the bundle for a data set and a time budget."""
+
+import json
+import logging
+import math
+import re
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+
+from rfseg.advice.auto import Choice, choices
+from rfseg.advice.source import Source
+from rfseg.bundle_file import bundle_text
+from rfseg.engine import ranks
+from rfseg.engine.batches import Stacks, ValidationBatches
+from rfseg.engine.recipes import recipe_for
+from rfseg.engine.validator import Validator
+from rfseg.errors import RfsegError
+from rfseg.files import fingerprint, read_json
+from rfseg.run_folder import RunFolder
+from rfseg.settings import Positive, Settings, read_settings, unknown_setting
+from rfseg.workflows.cohort import Cohort, cohort_of, naming_from_anywhere
+from rfseg.workflows.components import build_components, training_batches
+from rfseg.workflows.plan import plan_run
+from rfseg.workflows.trained import inferer_for
+
+logger = logging.getLogger(__name__)
+
+_PLENTY_OF_STEPS = 2000
+"""A budget that buys more than this is better spent on a wider network or a finer grid."""
+_MOST_STEPS = 250_000
+_VALIDATING_SHARE = 0.03
+_MOST_EPOCHS = 100
+_WARM_UP_STEPS, _TIMED_STEPS = 2, 7
+_NOT_IN_A_BUNDLE = {"output_dir", "overwrite", "device", "precision"}
+
+
+def auto_config(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], Cohort]:
+    """The config to run, the bundle to save (the same but for where it runs), and the data.
+
+    A run folder that holds the bundle for these options keeps it, so that the run can be continued.
+    """
+    minutes = _minutes(options.get("minutes"))
+    if unknown := [name for name in options if name not in (*Settings.model_fields, "minutes")]:
+        raise RfsegError(unknown_setting(unknown[0], "minutes"))
+    settings = read_settings({name: value for name, value in options.items() if name != "minutes"})
+    _refuse_conflicts(settings, minutes)
+    cohort = cohort_of(settings)
+    given = settings.model_dump(mode="json", exclude_defaults=True) | naming_from_anywhere(settings)
+    kept = {name: value for name, value in given.items() if name not in _NOT_IN_A_BUNDLE}
+    named = {name: value for name, value in kept.items() if name not in ("dataset", "dataset_dir")}
+    request = fingerprint([named, minutes, [case.key for case in cohort.cases]])
+    name = re.sub(r"[^\w-]+", "_", f"auto-{cohort.name}-{request[:6]}")
+    run = RunFolder(settings.output_dir or Path("runs", name).resolve())
+
+    bundle = read_json(run.bundle_file) if run.bundle_file.is_file() and not settings.overwrite else {}
+    if bundle.get("_meta_", {}).get("request") != request:
+        if ranks.size() > 1:
+            raise RfsegError(
+                "auto chooses in one process. Start it without torchrun, stop it once it trains, and repeat "
+                "the command with torchrun."
+            )
+        bundle = _choose(cohort, settings, given, minutes) | {"_meta_": {"request": request}}
+    for reason in bundle["_desc_"]:
+        logger.info(f"- {reason}")
+    return bundle | given | {"output_dir": str(run.path)}, bundle | kept, cohort
+
+
+def _minutes(value: Any) -> float | None:
+    try:
+        return None if value is None else TypeAdapter(Positive).validate_python(str(value))
+    except ValidationError:
+        raise RfsegError(f"minutes cannot be {value!r}. Give a positive number, such as 10.") from None
+
+
+def _refuse_conflicts(settings: Settings, minutes: float | None) -> None:
+    if settings.dataset is None and settings.dataset_dir is None:
+        raise RfsegError(
+            "auto needs data. Add --dataset_dir FOLDER, or try it with --dataset shapes_a_contour."
+        )
+    if settings.recipe != "tuned":
+        raise RfsegError("auto trains with the tuned recipe. For the paper's, name one of its bundles.")
+    if minutes and (settings.epochs or settings.steps_per_epoch):
+        raise RfsegError("minutes decides epochs and steps_per_epoch. Set either it or them.")
+
+
+def _choose(
+    cohort: Cohort, settings: Settings, given: Mapping[str, Any], minutes: float | None
+) -> dict[str, Any]:
+    logger.info("Studying the training split.")
+    source = Source.of(cohort.subset("train"), list(cohort.labels), cohort.description.modality == "ct")
+    options = choices(source, settings)
+    choice = next(options)
+    if not minutes:
+        choice = next(options)  # the narrowest is only for a tight budget
+        steps = recipe_for("tuned", choice.network_def["spatial_dims"]).steps
+        return _bundle(
+            choice, f"The schedule is {'as set' if settings.epochs else f'the usual {steps} steps'}. "
+            "With --minutes it follows a time budget.",
+        )  # fmt: skip
+
+    step, validation = _time(_bundle(choice) | given, cohort)
+    larger = _affordable(choice, options, 60 * minutes / step)
+    if larger is not choice:
+        choice, (step, validation) = larger, _time(_bundle(larger) | given, cohort)
+    epochs = min(max(int(_VALIDATING_SHARE * 60 * minutes / validation), 1), _MOST_EPOCHS)
+    steps = min(int((60 * minutes - epochs * validation) / step), _MOST_STEPS)
+    if steps < 1:
+        raise RfsegError(
+            f"{minutes:g} minutes do not cover one step here. Give more, or a smaller image_size."
+        )
+    epochs = min(epochs, steps)
+    reason = (
+        f"A step takes {step:.2g} s here, so {minutes:g} minute(s) of training hold {steps - steps % epochs} "
+        f"steps and {epochs} validation(s)."
+    )
+    return _bundle(choice, reason, epochs=epochs, steps_per_epoch=steps // epochs)
+
+
+def _affordable(cheapest: Choice, larger: Iterator[Choice], steps: float) -> Choice:
+    chosen = cheapest
+    for choice in larger if steps > _PLENTY_OF_STEPS else ():
+        if steps * cheapest.cost / choice.cost < _PLENTY_OF_STEPS:
+            break
+        chosen = choice
+    return chosen
+
+
+def _bundle(choice: Choice, *more_reasons: str, **schedule: int) -> dict[str, Any]:
+    text = bundle_text(choice.network_def, **choice.settings, **schedule)
+    return {"_desc_": [*choice.reasons, *more_reasons], **json.loads(text)}
+
+
+def _time(config: Mapping[str, Any], cohort: Cohort) -> tuple[float, float]:
+    """The seconds of a training step and of a validation, on a network that is then thrown away."""
+    plan = plan_run("auto", config, config, cohort)
+    parts, execution = build_components(plan), plan.execution
+    torch.backends.cudnn.benchmark = True
+    batches = training_batches(plan, parts.augmentation)
+    batches.steps = _WARM_UP_STEPS + _TIMED_STEPS
+    ends = []
+    for batch in islice(batches, batches.steps):
+        loss = parts.loss(execution.forward(batch["image"], plan.network), batch["label"])
+        parts.optimizer.zero_grad()
+        loss.backward()
+        parts.optimizer.step()
+        loss.item()  # waits for a GPU
+        ends.append(time.perf_counter())
+    step = statistics.median(
+        b - a for a, b in zip(ends[_WARM_UP_STEPS - 1 :], ends[_WARM_UP_STEPS:], strict=False)
+    )
+
+    # Training cases stand in, so that the choice rests on nothing else.
+    cases = plan.training[: math.ceil(len(cohort.subset("val")) / 4)]
+    inferer = inferer_for(plan.inference, execution, plan.settings.model_copy(update={"test_flips": False}))
+    validate = Validator(plan.network, ValidationBatches(Stacks(cases, execution)), inferer, parts.loss)
+    started = time.perf_counter()
+    validate()
+    return step, (time.perf_counter() - started) * len(cohort.subset("val")) / len(cases)
