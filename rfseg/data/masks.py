@@ -12,7 +12,7 @@ Notes = tuple[str, ...]
 
 
 def label_values(
-    stored: Stored, segments: Mapping[str, int] | None
+    stored: Stored, segments: Mapping[str, int] | None, highest_label: int = 0
 ) -> tuple[np.ndarray, dict[int, str], Notes]:
     """The labels `(*shape)`, the name of each value where the file has names, and what was changed."""
     if stored.segments:
@@ -32,7 +32,7 @@ def label_values(
     if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
         pixels = np.where(finite, pixels, 0)
         notes += ("NaN and infinite values in the mask became background.",)
-    labels, changes = _whole_labels(pixels, stored.lossy)
+    labels, changes = _whole_labels(pixels, stored.lossy, highest_label)
     return labels, {}, notes + changes
 
 
@@ -51,7 +51,7 @@ def smallest_integers(labels: np.ndarray) -> np.ndarray:
     return labels if labels.flags.writeable and min(labels.strides) >= 0 else labels.copy()
 
 
-def _whole_labels(pixels: np.ndarray, lossy: bool) -> tuple[np.ndarray, Notes]:
+def _whole_labels(pixels: np.ndarray, lossy: bool, highest_label: int) -> tuple[np.ndarray, Notes]:
     low, high = float(pixels.min()), float(pixels.max())
     rounded = np.rint(pixels) if pixels.dtype.kind == "f" else pixels
     whole = rounded is pixels or float(np.abs(pixels - rounded).max()) < 0.02
@@ -64,7 +64,7 @@ def _whole_labels(pixels: np.ndarray, lossy: bool) -> tuple[np.ndarray, Notes]:
     if (thresholded := _threshold(pixels, low, high, lossy, labels is not None)) is not None:
         cause = "JPEG compression" if lossy else "smoothing"
         return thresholded, (f"A binary mask blurred by {cause} was thresholded at half its height.",)
-    if labels is not None and not lossy and _has_regions(labels):
+    if labels is not None and not lossy and (high <= highest_label or _has_regions(labels)):
         return labels, ()
     if labels is not None:
         cause = f"it has {len(np.unique(labels))} values that do not form regions"

@@ -43,18 +43,20 @@ def read_image(paths: Path | Sequence[Path], spacing: Spacing = None) -> Scan:
     return with_spacing(first, spacing)
 
 
-def read_mask(path: Path, segments: Mapping[str, int] | None = None) -> Scan:
+def read_mask(path: Path, segments: Mapping[str, int] | None = None, highest_label: int = 0) -> Scan:
     """Read whole numbers `(*shape)` in the user's own values, as uint8, int16 or int32.
 
     Args:
         path: A file or the folder of a DICOM series.
         segments: The value for each named segment of a Slicer file, or for each `#rrggbb` colour of an
             RGB mask; 0 leaves one out. Without it, a Slicer file's names are in `segment_names`.
+        highest_label: Values up to this are known to be labels, however scattered. A poor prediction of
+            many labels would otherwise be taken for an image.
     """
     path = Path(path).expanduser()
     with blaming(path):
         stored, geometry = _arranged(load(path, as_mask=True))
-        pixels, names, notes = label_values(stored, segments)
+        pixels, names, notes = label_values(stored, segments, highest_label)
     return Scan(pixels, geometry, stored.notes + notes, names, path)
 
 

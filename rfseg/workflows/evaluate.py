@@ -82,9 +82,8 @@ def evaluate(run: RunFolder, cohort: Cohort, history: History, execution: Execut
     examples = choose_examples(read_table(run.metrics_file))
     for rank, name in examples.items():
         case = by_name[name].source
-        save_example(
-            run, rank, name, case.image(), case.label(), read_mask(files[name]).pixels, case.geometry
-        )
+        predicted = read_mask(files[name], highest_label=max(cohort.labels)).pixels
+        save_example(run, rank, name, case.image(), case.label(), predicted, case.geometry)
     summary = {
         **summaries[0],
         **field_scores(trained, cases, labels, by_name.get(examples.get("first", ""), cases[0])),

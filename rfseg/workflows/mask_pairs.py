@@ -97,12 +97,23 @@ class PairReader:
         waiting: deque[tuple[MaskPair, list[Future[Scan]]]] = deque()
         with ThreadPoolExecutor(2 * _PAIRS_AHEAD) as pool:
             for pair in pairs:
-                paths = filter(None, (pair.reference, pair.predicted))
-                waiting.append((pair, [pool.submit(read_mask, path, self.segments) for path in paths]))
+                reading = [pool.submit(read_mask, pair.reference, self.segments)]
+                if pair.predicted:
+                    reading.append(pool.submit(self._prediction, pair.predicted, reading[0]))
+                waiting.append((pair, reading))
                 if len(waiting) > _PAIRS_AHEAD:
                     yield waiting.popleft()
             while waiting:
                 yield waiting.popleft()
+
+    def _prediction(self, path: Path, reference: Future[Scan]) -> Scan:
+        try:
+            return read_mask(path, self.segments)
+        except RfsegError:
+            if reference.exception() or len(np.unique(labels := reference.result().pixels)) <= 2:
+                raise
+            # Speckle looks like an image, but keeps within the reference's labels.
+            return read_mask(path, self.segments, int(labels.max()))
 
     def _on_one_grid(self, reference: Scan, prediction: Scan | None = None) -> tuple[Scan, Scan]:
         if self.fill_outlines:

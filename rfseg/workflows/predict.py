@@ -94,7 +94,7 @@ def predict(
             write_probabilities(found.probabilities, job.probabilities, job.images[0], geometry)
         if found:
             write_mask(found.mask, job.mask, job.images[0], geometry)
-        mask = found.mask if found else read_mask(job.mask).pixels
+        mask = found.mask if found else read_mask(job.mask, highest_label=max(ensemble.labels)).pixels
         (result.written if found else result.skipped).append(job.mask)
         return volume_rows(job.case, mask, geometry, ensemble.labels, note)
 

@@ -203,3 +203,13 @@ def test_bad_input_is_named(files, options, message):
 def test_scoring_does_not_import_monai():
     code = "import sys, rfseg.workflows.score; sys.exit('monai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_speckle_of_many_labels_is_scored_but_an_image_is_not():
+    reference = np.kron(np.arange(64, dtype=np.uint8).reshape(8, 8), np.ones((6, 6), np.uint8))
+    rng = np.random.default_rng(0)
+    save({"r/a.png": reference, "p/a.png": rng.integers(64, size=(48, 48), dtype=np.uint8)})
+    assert 0.005 < score("p", "r", "scores.csv")["dice"] < 0.03
+    save({"p/a.png": rng.integers(256, size=(48, 48), dtype=np.uint8)})
+    with pytest.raises(RfsegError, match="does not look like a mask"):
+        score("p", "r", "scores.csv")

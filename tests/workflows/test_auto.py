@@ -89,7 +89,8 @@ def test_auto_learns_saves_a_bundle_that_repeats_it_and_does_not_choose_twice(tm
     assert run.bundle_file.read_text() == saved
 
 
-def test_a_budget_that_holds_no_step_is_refused():
+def test_a_budget_that_holds_no_step_is_refused(monkeypatch):
+    monkeypatch.setattr(Source, "needs", lambda _: [Need("evidence", 10, (0.9,))])
     with pytest.raises(RfsegError, match="do not cover one step"):
         train("auto", **SHAPES, minutes=1e-6)
 
