@@ -17,6 +17,7 @@ from rfseg.reporting.style import COLOURS, YELLOW, panel_grid, styled
 from rfseg.run_folder import RunFolder
 
 _COLOUR_MAP = "inferno"
+_POWER = 0.25  # Most of a field's weight lies in outskirts a hundred times fainter than its peak.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class ErfView:
 
 @dataclass(frozen=True)
 class ErfPlane:
-    """A plane through the point. `heat` holds each stage's square-root magnitudes, from 0 to 255."""
+    """A plane through the point. `heat` holds each stage's magnitudes to `_POWER`, from 0 to 255."""
 
     name: str
     image: np.ndarray
@@ -105,8 +106,11 @@ def erf_figure(view: ErfView | ErfPicture) -> Figure:
         _draw_density(next(unused), picture.densities.get(stage))
     width, height = figure.get_size_inches()
     bar = figure.add_axes((0.2 / width, 0.42 / height, 1.9 / width, 0.08 / height))
-    scale = ScalarMappable(PowerNorm(0.5, 0, 1), _COLOUR_MAP)
-    figure.colorbar(scale, bar, orientation="horizontal", ticks=[0, 0.1, 0.5, 1], label="Relative magnitude")
+    scale = ScalarMappable(PowerNorm(_POWER, 0, 1), _COLOUR_MAP)
+    ticks = [0, 0.01, 0.1, 1]
+    figure.colorbar(
+        scale, bar, orientation="horizontal", ticks=ticks, label="Relative magnitude", format="%g"
+    )
     return figure
 
 
@@ -116,7 +120,7 @@ def draw_field(panel: Axes, plane: ErfPlane, stage: str, zoom: bool = False) -> 
     height, width = plane.shape
     panel.imshow(plane.image, "gray", vmin=0, vmax=255, extent=(0, width, height, 0), interpolation="none")
     heat = matplotlib.colormaps[_COLOUR_MAP](plane.heat[stage], bytes=True)
-    heat[..., 3] = np.minimum(255, 140 + 2 * plane.heat[stage].astype(int))
+    heat[..., 3] = np.minimum(255, 90 + plane.heat[stage].astype(int))
     panel.imshow(heat, extent=(left, right, bottom, top), interpolation="none", aspect=plane.aspect)
     corner, size = (left, top), (right - left, bottom - top)
     panel.add_patch(Rectangle(corner, *size, fill=False, edgecolor=YELLOW, linewidth=1.2, clip_on=False))
@@ -171,6 +175,5 @@ def _cut(view: ErfView) -> ErfPicture:
 
 
 def _heat(magnitudes: np.ndarray) -> np.ndarray:
-    """The square root shows the faint outskirts beside the peak."""
     magnitudes = np.nan_to_num(np.abs(magnitudes))
-    return (np.sqrt(magnitudes / (magnitudes.max() or 1)) * 255).round().astype(np.uint8)
+    return ((magnitudes / (magnitudes.max() or 1)) ** _POWER * 255).round().astype(np.uint8)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from rfseg.data.names import stem
 from rfseg.data.preparation import Placement
@@ -35,14 +34,14 @@ _STAGES = ("_before_training", "")
 
 
 @dataclass(frozen=True)
-class _Site:
+class Site:
     """A network's input `(channels, *size)`, and where the chosen pixel lies in it and in the output."""
 
     image: torch.Tensor
-    point: list[int]
-    position: list[int]
+    point: Sequence[int]
+    position: Sequence[int]
     field: TheoreticalField
-    pixel_size: Sequence[float]
+    spacing: Sequence[float] | None
 
 
 def erf(
@@ -75,24 +74,28 @@ def erf(
     known = trained.preparation.labels
     if unknown := [label for label in labels or () if label not in known]:
         raise RfsegError(f"The run has no label {unknown[0]}. Choose from: {', '.join(map(str, known))}.")
+    input = Path(input) if isinstance(input, str) else input
     name, scan = _test_case(trained, spacing) if input is None else _named(read_image(input, spacing))
     stack, placement = trained.prepare(scan)
     site = _site(trained, stack, placement, at)
     at = list(at or [side // 2 for side in placement.source_shape])
     folder = Path(output).expanduser() if output else trained.run.figures / "erf"
-    rows, pictures = [], {}
+    pixel_size = placement.spacing or np.divide(placement.native, placement.shape).tolist()
+    has_background = site.field.layers[-1].output_shape[0] > 1
+    rows: list[dict[str, Any]] = []
+    pictures = {}
     for label in dict.fromkeys(labels or known):
-        numbers, view = _measure(trained, site, known.index(label), placement.spacing)
+        view = erf_view(trained, site, known.index(label) + has_background)
         path = folder / f"{name}-at-{'-'.join(map(str, at))}-label-{label}.png"
         pictures[path] = render(erf_figure(view), "png")
-        rows.append({"label": label, **numbers, "picture": str(path)})
+        rows.append({"label": label, **_numbers(view, pixel_size), "picture": str(path)})
     _write(pictures, overwrite)
     means = [f"erf_{measure}{stage}" for measure in ("rate", "radius") for stage in reversed(_STAGES)]
     return {
         "case": name,
         "at": at,
         "unit": "mm" if placement.spacing else "px",
-        "trf": [round(n * size, 6) for n, size in zip(site.field.largest, site.pixel_size, strict=True)],
+        "trf": [round(n * size, 6) for n, size in zip(site.field.largest, pixel_size, strict=True)],
         "global_layers": list(site.field.global_layers),
         **{key: fmean(row[key] for row in rows) for key in means},
         "labels": rows,
@@ -121,7 +124,7 @@ def _test_case(trained: TrainedRun, spacing: Sequence[float] | None) -> tuple[st
     return case.name, read_image(case.images, spacing or case.spacing)
 
 
-def _site(trained: TrainedRun, stack: torch.Tensor, placement: Placement, at: Sequence[int] | None) -> _Site:
+def _site(trained: TrainedRun, stack: torch.Tensor, placement: Placement, at: Sequence[int] | None) -> Site:
     """The scan as prediction gives it to the network: whole if it fits, or else one tile around the pixel."""
     source, shape, margin = placement.source_shape, np.array(placement.shape), np.array(trained.plan.margin)
     if at and not (len(at) == len(source) and all(0 <= i < side for i, side in zip(at, source, strict=True))):
@@ -136,36 +139,43 @@ def _site(trained: TrainedRun, stack: torch.Tensor, placement: Placement, at: Se
     corner = np.where(tiled, around, centred_corner(placement.shape, size.tolist()))
     image = cut(stack[index], corner.tolist(), size.tolist())
     field = theoretical_field(trained.network, size.tolist(), len(image))
-    pixel_size = placement.spacing or (placement.native / shape).tolist()
-    return _Site(image, (pixel - corner).tolist(), (pixel - corner - margin).tolist(), field, pixel_size)
+    point = pixel - corner
+    return Site(image, point.tolist(), (point - margin).tolist(), field, placement.spacing)
 
 
-def _measure(
-    trained: TrainedRun, site: _Site, label_index: int, spacing: Sequence[float] | None
-) -> tuple[dict[str, Any], ErfView]:
-    box = site.field.box(site.position)
-    centre = [index - first for index, (first, _) in zip(site.point, box, strict=True)]
-    has_background = site.field.layers[-1].output_shape[0] > 1
-    numbers: dict[str, Any] = {}
-
-    def stage(network: nn.Module, suffix: str) -> tuple[np.ndarray, ErfDensity]:
-        channel = label_index + has_background
-        (magnitudes,) = effective_fields(network, site.image[None], site.field, site.position, channel)
-        values, density, threshold, _ = erf_density(magnitudes)
-        rate, radius = erf_rate(magnitudes), erf_radius(magnitudes, centre, site.pixel_size)
-        numbers.update(
-            {f"erf_rate{suffix}": rate, f"erf_radius{suffix}": radius, f"threshold{suffix}": threshold}
-        )
-        return magnitudes.cpu().numpy(), ErfDensity(
-            values.cpu().numpy(), density.cpu().numpy(), threshold, rate
-        )
-
-    (before, before_curve), (after, after_curve) = map(
-        stage, (trained.initial_network, trained.network), _STAGES
+def erf_view(trained: TrainedRun, site: Site, channel: int | None = None) -> ErfView:
+    """The site's effective field before and after training. `channel` is as in `effective_fields`."""
+    before, after = (
+        effective_fields(network, site.image[None], site.field, site.position, channel)[0]
+        for network in (trained.initial_network, trained.network)
     )
-    return numbers, ErfView(
-        site.image[0].numpy(), before, after, box, site.point, spacing, before_curve, after_curve
+    return ErfView(
+        image=site.image[0].cpu().numpy(),
+        before=before.cpu().numpy(),
+        after=after.cpu().numpy(),
+        box=site.field.box(site.position),
+        point=site.point,
+        spacing=site.spacing,
+        before_density=_density(before),
+        after_density=_density(after),
     )
+
+
+def _density(magnitudes: torch.Tensor) -> ErfDensity:
+    values, density, threshold, _ = erf_density(magnitudes)
+    return ErfDensity(values.cpu().numpy(), density.cpu().numpy(), threshold, erf_rate(magnitudes))
+
+
+def _numbers(view: ErfView, pixel_size: Sequence[float]) -> dict[str, float]:
+    centre = [index - first for index, (first, _) in zip(view.point, view.box, strict=True)]
+    stages = (view.before, view.before_density), (view.after, view.after_density)
+    numbers = {}
+    for suffix, (magnitudes, curve) in zip(_STAGES, stages, strict=True):
+        assert curve
+        numbers[f"erf_rate{suffix}"] = curve.rate
+        numbers[f"erf_radius{suffix}"] = erf_radius(torch.as_tensor(magnitudes), centre, pixel_size)
+        numbers[f"threshold{suffix}"] = curve.threshold
+    return numbers
 
 
 def _write(pictures: dict[Path, bytes], overwrite: bool) -> None:

@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from rfseg.data.prepared import PreparedCase
 from rfseg.engine.field_handlers import ErfRate, ObjectRate
-from rfseg.receptive_field import FieldError, effective_fields, erf_density, erf_rate, theoretical_field
-from rfseg.reporting.erf_figure import ErfDensity, ErfView, save_erf
+from rfseg.receptive_field import FieldError, theoretical_field
+from rfseg.reporting.erf_figure import save_erf
+from rfseg.workflows.erf import Site, erf_view
 from rfseg.workflows.trained import TrainedRun
 
 logger = logging.getLogger(__name__)
@@ -32,29 +33,18 @@ def field_scores(
     except FieldError as error:
         logger.warning(f"The receptive field is left empty. {error}")
         return {**dict.fromkeys(_RATES + _SIZES), "parameters": parameters, "field_error": str(error)}
-    fullest = int(pictured.label().flatten(1).count_nonzero(1).argmax())
-    save_erf(trained.run, erf_view(trained, pictured.image()[fullest], pictured.placement.spacing))
+    save_erf(trained.run, erf_view(trained, _centre(trained, pictured)))
     sizes = (max(field.largest), field.largest, field.centre_size, field.global_layers, field.flops)
     return {**rates, **dict(zip(_SIZES, sizes, strict=True)), "parameters": parameters, "field_error": None}
 
 
-def erf_view(trained: TrainedRun, image: torch.Tensor, spacing: Sequence[float] | None) -> ErfView:
-    """The centre pixel's effective field in one prepared image, before and after training."""
-    inputs = trained.network_input(image[None])
-    field = theoretical_field(trained.network, inputs.shape[2:], inputs.shape[1])
-    before, after = (
-        effective_fields(net, inputs, field)[0] for net in (trained.initial_network, trained.network)
-    )
-    point = [side // 2 for side in inputs.shape[2:]]
-    arrays = (tensor.cpu().numpy() for tensor in (inputs[0, 0], before, after))
-    return ErfView(*arrays, field.centre, point, spacing, _density(before), _density(after))
-
-
-def _density(magnitudes: torch.Tensor) -> ErfDensity:
-    curve = erf_density(magnitudes)
-    return ErfDensity(
-        curve.values.cpu().numpy(), curve.density.cpu().numpy(), curve.threshold, erf_rate(magnitudes)
-    )
+def _centre(trained: TrainedRun, case: PreparedCase) -> Site:
+    """The centre pixel of the case's image that holds the most labelled pixels."""
+    fullest = int(case.label().flatten(1).count_nonzero(1).argmax())
+    (image,) = trained.network_input(case.image()[fullest][None])
+    field = theoretical_field(trained.network, image.shape[1:], len(image))
+    point = [side // 2 for side in image.shape[1:]]
+    return Site(image, point, field.centre_position, field, case.placement.spacing)
 
 
 def _rates(

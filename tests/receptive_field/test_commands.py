@@ -103,7 +103,7 @@ def test_erf_of_a_test_case_agrees_with_the_run(run):
 
 
 def plain_erf(run, scan, index, pixel, channel, spacing):
-    """The rate and radius, from the plain gradient over a whole image of the stack, padded as in prediction."""
+    """The rate and radius, from the plain gradient over one whole image, padded as in prediction."""
     trained = TrainedRun(run, precision="float32")
     stack = trained.prepare(read_image(scan))[0][[index]]
     image = trained.network_input(stack).requires_grad_()
@@ -124,7 +124,8 @@ def test_erf_at_a_pixel_of_the_source_image(run, tmp_path):
     assert (found["erf_rate"], found["erf_radius"]) == plain_erf(run, scan, 0, (14, 13), 0, (1, 2))
     assert found["erf_rate"] != found["erf_rate_before_training"]
 
-    (tmp_path / "wide-at-29-54-label-255.png").write_text("mine")
+    (picture,) = tmp_path.glob("wide-at-29-54-label-*.png")
+    picture.write_text("mine")
     with pytest.raises(RfsegError, match="--overwrite"):
         command(*words)
     assert json.loads(command(*words, "--overwrite")) == found
