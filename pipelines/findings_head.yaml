@@ -5,10 +5,10 @@ output_dir: ../runs/findings_head
 bundles:
   - bundle:
       - family/design_trf10.json
-      - family/design_trf16.json
-      - family/design_trf25.json
-      - family/design_trf40.json
-      - family/design_trf66.json
+      - family/design_trf18.json
+      - family/design_trf28.json
+      - family/design_trf44.json
+      - family/design_trf68.json
 datasets:
   - {dataset: hc18_paper, dataset_dir: '${HC18}'}
 seeds: [0, 1, 2]

@@ -45,7 +45,7 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
         raise RfsegError("The training split shows no label. Check the masks and the split with rfseg check.")
     axes, slicing, why_axes = _axes(source, need, given)
     fixed = _given_pixel(source, axes, given)
-    fewest = None if fixed is not None else coarsest_faithful(source, needs)
+    fewest = None if fixed is not None else coarsest_faithful(source, [found.dice for found in needs])
     # A top level narrower than the output could not keep the classes apart.
     narrowest = min(8 * math.ceil((len(needs) + 1) / 8), _SIZES[-1][0])
     for width, finer in ((max(width, narrowest), finer) for width, finer in _SIZES):

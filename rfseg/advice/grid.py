@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from rfseg.advice.needs import Need
+from rfseg.advice.needs import LEAST_DICE, Need
 from rfseg.advice.source import MOST_PIXELS, Source
 from rfseg.data.transforms import resample, resample_nearest
 
@@ -18,15 +18,18 @@ _LEAST_EVIDENCE = 0.95  # Of the Dice that the classifier reaches on the source 
 _CASES_RESAMPLED = 8
 
 
-def coarsest_faithful(source: Source, needs: Sequence[Need]) -> int | None:
-    """The fewest pixels for an image, or None if it takes them all. `needs` are those on the source grid."""
+def coarsest_faithful(source: Source, curves: Sequence[Sequence[float]]) -> int | None:
+    """The fewest pixels for an image, or None if it takes them all.
+
+    `curves` holds the classifier's Dice for each label and window on the source grid, as in `Need`.
+    """
     axes = len(source.shape)
     most_pixels: int = _COARSEST_SIDE[axes] ** axes
     # A grid that saves under a third is not worth its blur.
     while 1.5 * most_pixels < math.prod(source.shape):
         if surviving_dice(source, source.coarse_pixel(most_pixels)) < 1 - MOST_DICE_LOST[axes]:
             most_pixels *= 2
-        elif most_pixels >= MOST_PIXELS or _keeps_evidence(source.needs(most_pixels), needs):
+        elif most_pixels >= MOST_PIXELS or _keeps_evidence(source.needs(most_pixels), curves):
             return most_pixels
         else:
             most_pixels *= 4
@@ -59,9 +62,9 @@ def _round_trip(mask: np.ndarray, scale: np.ndarray) -> float:
     return float(2 * (back & true).sum() / (back.sum() + true.sum()))
 
 
-def _keeps_evidence(coarse: Sequence[Need], fine: Sequence[Need]) -> bool:
+def _keeps_evidence(coarse: Sequence[Need], fine: Sequence[Sequence[float]]) -> bool:
     return all(
-        max(after.dice, default=0) >= _LEAST_EVIDENCE * max(before.dice)
+        max(after.dice, default=0) >= _LEAST_EVIDENCE * max(before)
         for after, before in zip(coarse, fine, strict=True)
-        if before.basis == "evidence"
+        if max(before, default=0) >= LEAST_DICE
     )

@@ -48,15 +48,6 @@ def family(path: Path) -> str | None:
         return None
 
 
-def is_scan(path: Path) -> bool:
-    """Whether this is a scan's file or the folder of a DICOM series."""
-    if path.name.startswith(_JUNK_PREFIXES) and path.name != "..":
-        return False
-    if path.is_dir():
-        return path in _dicom_scans(path, dicom_files(path))
-    return family(path) is not None and path.name.upper() != "DICOMDIR"
-
-
 def find_scans(folder: Path) -> list[Path]:
     """Every scan in and under a folder, sorted. The folder of a DICOM series is one scan."""
     found: list[Path] = []

@@ -63,7 +63,7 @@ class WholeImageInferer(Inferer):
         self.mirror = plan.mirror if flips else None
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
-        tile = self._tile(inputs.shape[2:])
+        tile = self.tile(inputs.shape[2:])
         room = self._memory() if inputs.is_cuda else _CPU_BATCH_BYTES
         chunks = inputs.split(max(int(room / self._bytes(tile)), 1))
         logits = [self._averaged(chunk, network, tile) for chunk in chunks]
@@ -101,7 +101,7 @@ class WholeImageInferer(Inferer):
         assert logits is not None
         return logits
 
-    def _tile(self, shape: Sequence[int]) -> tuple[int, ...]:
+    def tile(self, shape: Sequence[int]) -> tuple[int, ...]:
         """Cut the image into ever more equal parts, along its longest side, until a part fits."""
         sides, parts = np.array(shape), np.ones(len(shape), int)
         memory = self._memory()

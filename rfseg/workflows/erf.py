@@ -133,7 +133,7 @@ def _site(trained: TrainedRun, stack: torch.Tensor, placement: Placement, at: Se
             f"Give --at {len(source)} indices from 0, such as {','.join(str(side // 2) for side in source)}."
         )
     index, pixel = placement.locate(at) if at else (placement.images // 2, tuple(shape // 2))
-    size = np.array(trained.inferer._tile(placement.shape))
+    size = np.array(trained.inferer.tile(placement.shape))
     tiled = size < shape + 2 * margin
     around = np.clip(pixel - size // 2, -margin, shape + margin - size)
     corner = np.where(tiled, around, centred_corner(placement.shape, size.tolist()))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rfseg.advice.curves import first_saturated
+from rfseg.advice.grid import coarsest_faithful
 from rfseg.advice.recommendation import SMALLEST_FIELD, Measurement, Recommendation, network_for
 from rfseg.advice.source import MOST_PIXELS, Source
 from rfseg.bundle_file import bundle_text
@@ -23,9 +24,6 @@ NETWORKS = 6
 PARAMETERS = 50_000
 STEPS = 400
 _BATCH = {2: 8, 3: 2}
-_COARSEST_SIDE = {2: 96, 3: 48}
-_LEAST_COARSE_SHARE = 0.95  # Of the Dice that the classifier reaches on the source grid.
-_LEAST_COARSE_SIZE = 4  # Pixels along a structure.
 
 
 def measure(
@@ -46,7 +44,8 @@ def measure(
         folder: Where the runs go.
         epochs: For each network; by default as many as make `STEPS` steps.
     """
-    pixel = source.coarse_pixel(_coarsest_faithful(source, advice))
+    fewest = coarsest_faithful(source, [label.dice for label in advice.labels])
+    pixel = source.coarse_pixel(min(fewest or MOST_PIXELS, MOST_PIXELS))
     grid = tuple(np.maximum(np.rint(source.pixel * source.shape / pixel), 1).astype(int).tolist())
     batch = _BATCH[len(grid)]
     settings = {**data, "batch_size": batch, "epochs": epochs or math.ceil(STEPS * batch / images)}
@@ -69,25 +68,6 @@ def measure(
         logger.info(f"Network {number} of {len(fields)}: field {field:.0f}, validation Dice {dice[-1]:.3f}")
     saturation = fields[first_saturated(dice)]
     return Measurement(tuple(fields), tuple(dice), saturation, PARAMETERS, grid, str(folder))
-
-
-def _coarsest_faithful(source: Source, advice: Recommendation) -> int:
-    """The fewest pixels an image can have while each label keeps its size and can be told apart as well."""
-    axes = len(source.shape)
-    most_pixels: int = _COARSEST_SIDE[axes] ** axes
-    known = [(index, label) for index, label in enumerate(advice.labels) if label.object_size]
-    smallest = min(label.object_size or 0 for _, label in known)
-    while most_pixels < min(math.prod(source.shape), MOST_PIXELS):
-        if smallest >= _LEAST_COARSE_SIZE * source.coarse_pixel(most_pixels).min():
-            needs = source.needs(most_pixels)
-            if all(
-                max(needs[index].dice, default=0) >= _LEAST_COARSE_SHARE * max(label.dice)
-                for index, label in known
-                if label.basis == "evidence"
-            ):
-                break
-        most_pixels *= 2**axes
-    return min(most_pixels, MOST_PIXELS)
 
 
 @contextmanager

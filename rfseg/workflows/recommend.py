@@ -3,19 +3,16 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rfseg.advice.recommendation import Recommendation, advise
 from rfseg.advice.source import Source
 from rfseg.bundle_file import bundle_text
-from rfseg.data.synthetic import SYNTHETIC_SETS
 from rfseg.errors import RfsegError
 from rfseg.files import atomic_path
 from rfseg.reporting.advice_figure import advice_figure
 from rfseg.reporting.style import render
-from rfseg.resources import description_names
 from rfseg.settings import read_settings
-from rfseg.workflows.cohort import load_cohort
+from rfseg.workflows.cohort import cohort_of, naming_from_anywhere
 from rfseg.workflows.design import write_bundle
 
 
@@ -48,18 +45,10 @@ def recommend(
     """
     if not measure and (runs or epochs is not None):
         raise RfsegError("runs and epochs belong to the experiment. Add --measure, or leave them out.")
-    named = str(data) in (*SYNTHETIC_SETS, *description_names())
-    given = {
-        "dataset": str(data) if named else _absolute(data),
-        "dataset_dir": dataset_dir,
-        "patient": _absolute(patient) if patient and patient.lower().endswith(".csv") else patient,
-        "trust_image_header": trust_image_header,
-        "split_seed": split_seed,
-        "count": count,
-    }
-    settings = read_settings({**given, "epochs": epochs})
-    cohort = load_cohort(**settings.model_dump(include=set(given)))
-    naming: dict[str, Any] = settings.model_dump(mode="json", include=set(given), exclude_defaults=True)
+    given = {"dataset": str(data), "dataset_dir": dataset_dir, "patient": patient, "count": count}
+    checks = {"trust_image_header": trust_image_header, "split_seed": split_seed, "epochs": epochs}
+    settings = read_settings(given | checks)
+    cohort, naming = cohort_of(settings), naming_from_anywhere(settings)
     training = cohort.subset("train")
     source = Source.of(training, list(cohort.labels), cohort.description.modality == "ct")
     advice = advise(cohort.name, source, cohort.labels)
@@ -80,12 +69,6 @@ def recommend(
         _draw(figure, advice, source)
         advice = replace(advice, figure=str(figure))
     return advice
-
-
-def _absolute(path: str | Path) -> str:
-    """A bundle must run from any folder. What does not exist stays as typed, for the error that names it."""
-    found = Path(path).expanduser()
-    return str(found.absolute() if str(path) and found.exists() else path)
 
 
 def _draw(path: Path, advice: Recommendation, source: Source) -> None:

@@ -123,8 +123,7 @@ def test_a_large_scan_is_coarsened_along_its_fine_axes_and_keeps_its_extent(tmp_
 
 def test_measure_reports_source_pixels_and_validation_dice_and_reuses_its_runs(tmp_path, monkeypatch, quick):
     monkeypatch.setattr(measure, "NETWORKS", 2)
-    monkeypatch.setattr(measure, "_COARSEST_SIDE", {2: 16})
-    monkeypatch.setattr(measure, "_LEAST_COARSE_SHARE", 0.5)
+    monkeypatch.setattr(measure, "coarsest_faithful", lambda *_: 16**2)
     rng = np.random.default_rng(0)
     manifest = write_cases(tmp_path, [bright_square(rng) for _ in range(34)])
     arguments = ["recommend", str(manifest), "--measure", "--epochs", "1", "--runs", str(tmp_path / "runs")]

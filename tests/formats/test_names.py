@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 from made_up_scans import noise, save_dicom, save_nifti, save_series
 
-from rfseg.data.names import find_scans, is_scan, mask_name, scan_files, stem
+from rfseg.data.names import find_scans, mask_name, scan_files, stem
 from rfseg.errors import RfsegError
 
 
@@ -40,7 +40,6 @@ def test_junk_and_data_halves_are_ignored_and_links_do_not_loop(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "A/up").symlink_to(tmp_path)
     assert find_scans(tmp_path) == [tmp_path / name for name in scans]
-    assert not any(is_scan(tmp_path / name) for name in junk[:6])
     with pytest.raises(RfsegError, match="missing cannot be listed"):
         find_scans(tmp_path / "missing")
 
@@ -50,7 +49,6 @@ def test_a_series_is_one_scan_and_other_dicom_files_one_each(tmp_path):
     loop = save_dicom(series / "loop.dcm", noise((3, 4, 5)), SeriesInstanceUID="1.2.3")
     stills = [save_dicom(tmp_path / "us" / name, noise((4, 5)), SeriesInstanceUID="1.9") for name in "ab"]
     assert find_scans(tmp_path) == [series, loop, *stills]
-    assert is_scan(series) and not is_scan(tmp_path / "us") and not is_scan(tmp_path)
 
 
 def test_scan_files_names_both_halves(tmp_path):
