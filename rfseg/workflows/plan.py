@@ -152,7 +152,8 @@ def _labelled_size(usual: np.ndarray, margin: Sequence[int]) -> list[int]:
     if any(margin):
         # At about twice the field, most of an unpadded network's work is no longer spent on its margin.
         return list(np.minimum(np.ceil(usual), 2 * max(margin) + 1).astype(int).tolist())
-    size = (8 * np.ceil(usual / 8)).astype(int)
+    # Rounding up instead would spend almost half of a small volume's steps on padding.
+    size = (8 * np.maximum(np.rint(usual / 8), 1)).astype(int)
     while size.prod() > _MOST_PIXELS_IN_A_PATCH[len(size)]:
         size[size.argmax()] -= 8
     return list(size.tolist())
