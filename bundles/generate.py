@@ -28,7 +28,7 @@ def shipped_bundles() -> dict[str, str]:
             "crop_first": "$@recipe == 'tuned'",
         }
         bundles[f"{name}.json"] = bundle_text(network, recipe="paper", out_channels=11)
-    bundles["unet3d.json"] = bundle_text(unet_definition(3, [16, 32, 64, 128], 3), recipe="tuned")
+    bundles["unet3d.json"] = bundle_text(unet_definition(3, [16, 24, 48, 96], 3), recipe="tuned")
     return bundles
 
 

@@ -10,4 +10,5 @@ settings:
   recipe: tuned
   network_def#widths: [8, 8, 8, 8, 8, 8, 8, 8, 8]
   network_def#head_widths: [32, 32]
-  epochs: 2
+  epochs: 1
+  steps_per_epoch: 100

@@ -64,6 +64,8 @@ class RunFolder:
         return self.report_file.is_file()
 
     def config(self) -> dict[str, Any]:
+        if not self.path.exists():
+            raise RfsegError(f"There is no run folder {self.path}. Correct the path.")
         try:
             config = read_json(self.config_file)
             number = config["format"]

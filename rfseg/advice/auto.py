@@ -9,6 +9,7 @@ import numpy as np
 
 from rfseg.advice.design_axis import field_and_reach
 from rfseg.advice.grid import MOST_DICE_LOST, coarsest_faithful, surviving_dice
+from rfseg.advice.recommendation import SMALLEST_FIELD
 from rfseg.advice.source import Source
 from rfseg.bundle_file import unet_definition
 from rfseg.data.preparation import ANATOMICAL_AXES
@@ -43,6 +44,7 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
     need = max(found.field or 0 for found in needs)
     if not need:
         raise RfsegError("The training split shows no label. Check the masks and the split with rfseg check.")
+    need = max(math.ceil(need), SMALLEST_FIELD)
     axes, slicing, why_axes = _axes(source, need, given)
     fixed = _given_pixel(source, axes, given)
     fewest = None if fixed is not None else coarsest_faithful(source, [found.dice for found in needs])
@@ -62,8 +64,8 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
         reasons = [
             why_axes,
             why_grid,
-            f"The labels need a field of {need:.0f} source pixels (see rfseg recommend), which is "
-            f"{need / pixel.min():.0f} on this grid. The network's {len(kernels)} levels see {_text(field)}: "
+            f"The labels need a field of {need} source pixels (see rfseg recommend). The network's "
+            f"{len(kernels)} levels see {_text(field * pixel)}: "
             + (
                 f"at least {FIELD_MARGIN} times the need, as its edge counts for little."
                 if (field * pixel).min() >= FIELD_MARGIN * need
@@ -88,7 +90,7 @@ def _axes(source: Source, need: float, given: Settings) -> tuple[list[int], dict
         cause = "slice_axis is set"
     elif source.shape[shortest] < _FEWEST_SLICES:
         across, cause = shortest, f"the volumes have only {source.shape[shortest]} of them"
-    elif source.pixel[thickest] > max(need / 2, 2):
+    elif source.pixel[thickest] > need / 2:
         across, cause = thickest, "they are so thick that the next one lies outside the field that is needed"
     else:
         return (

@@ -120,9 +120,7 @@ def advise(dataset: str, source: Source, names: Mapping[int, str]) -> Recommenda
 
 def network_for(fields: Sequence[float], parameters: int, source: Source) -> Design:
     """The U-Net nearest to `fields`, in pixels per axis, for this data's channels and labels."""
-    labels = len(source.preparation.labels)
-    outputs = 1 if labels == 1 else labels + 1
-    return nearest_design(fields, parameters, len(fields), None, source.preparation.channels, outputs)
+    return nearest_design(fields, parameters, len(fields), None, **source.preparation.network_channels)
 
 
 def _affordable(fields: Sequence[float], source: Source) -> Design:

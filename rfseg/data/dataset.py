@@ -131,7 +131,10 @@ def _expanded(path: str | Path) -> Path:
 
 def _folder(path: Path) -> Path:
     if not _expanded(path).is_dir():
-        raise RfsegError(f"{path} is not a folder. Give the folder that holds the scans (dataset_dir).")
+        raise RfsegError(
+            f"{path} is not a folder. dataset_dir takes the folder that holds the scans; a manifest or a "
+            "description goes in dataset."
+        )
     return _expanded(path).resolve()
 
 

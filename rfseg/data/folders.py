@@ -32,6 +32,8 @@ def open_folder(root: Path, description: Description) -> Dataset:
     listed = some([path.relative_to(root) for path in found.unpaired])
     if not found.cases and not found.problems:
         held = f"{files} with no partner ({listed})" if found.unpaired else "no scans"
+        if tables := sorted(root.glob("[!.]*.[cC][sS][vV]")):
+            remedy += f" If {tables[0]} is one, give it in place of the folder, as --dataset in training."
         raise RfsegError(f"Found no image with a mask in {root}, which holds {held}. {remedy}")
     notes = [f"Left out, with no partner: {files} ({listed})."] if found.unpaired else []
     return replace(found, notes=found.notes + notes)

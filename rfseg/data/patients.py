@@ -41,8 +41,8 @@ GROUP_WORDS = {
 }
 _RANDOM_ID = re.compile(r"(?=[\d-]*[a-f])[\da-f]{8,}(?:-[\da-f]{4,})*")
 _REMEDY = (
-    "Set 'patient' to a pattern whose group is the patient, such as '^([^_]+)_'; to 'folder' if each folder "
-    "is one person; or to 'file' if each image is another person."
+    "Set 'patient': --patient folder if each folder is one person; --patient file if each image is another "
+    "person; or a pattern whose group is the patient, such as --patient '^([^_]+)_'."
 )
 
 
@@ -56,6 +56,8 @@ def assign_patients(dataset: Dataset, base: Path) -> Dataset:
     if rule is None:
         return _without_a_rule(dataset)
     patients = _follow(rule, cases, base)
+    if rule.isalpha() and cases and not any(patients):
+        raise RfsegError(f"'patient: {rule}' gives no patient for any case. {_REMEDY}")
     step = dataset.description.numbers_per_patient
     if step > 1:
         patients = [_numbered_group(patient, step) if patient.isdecimal() else "" for patient in patients]

@@ -71,6 +71,12 @@ class Preparation(BaseModel):
     image_size: tuple[int, ...] | None = None
     spacing: tuple[float, ...] | None = None
 
+    @property
+    def network_channels(self) -> dict[str, int]:
+        """A bundle's `in_channels` and `out_channels`. One label needs no channel for the background."""
+        labels = len(self.labels)
+        return {"in_channels": self.channels, "out_channels": 1 if labels == 1 else labels + 1}
+
     def place(self, geometry: Geometry) -> Placement:
         axes, flips = _ras_order(geometry)
         if self.slice_axis is not None:

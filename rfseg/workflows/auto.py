@@ -7,6 +7,7 @@ import re
 import statistics
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from rfseg.settings import Positive, Settings, read_settings, unknown_setting
 from rfseg.workflows.cohort import Cohort, cohort_of, naming_from_anywhere
 from rfseg.workflows.components import build_components, training_batches
 from rfseg.workflows.plan import plan_run
+from rfseg.workflows.record import OTHER_RUN_REMEDY
 from rfseg.workflows.trained import inferer_for
 
 logger = logging.getLogger(__name__)
@@ -60,13 +62,20 @@ def auto_config(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
     run = RunFolder(settings.output_dir or Path("runs", name).resolve())
 
     bundle = read_json(run.bundle_file) if run.bundle_file.is_file() and not settings.overwrite else {}
-    if bundle.get("_meta_", {}).get("request") != request:
+    stored = bundle.get("_meta_", {})
+    if stored.get("request") != request:
+        if stored and stored["minutes"] != minutes and run.history_file.exists():
+            raise RfsegError(
+                f"{run.path} holds a run that differs in: minutes (was {stored['minutes']}, is {minutes}). "
+                + OTHER_RUN_REMEDY
+            )
         if ranks.size() > 1:
             raise RfsegError(
                 "auto chooses in one process. Start it without torchrun, stop it once it trains, and repeat "
                 "the command with torchrun."
             )
-        bundle = _choose(cohort, settings, given, minutes) | {"_meta_": {"request": request}}
+        bundle = _choose(cohort, settings, given, minutes)
+        bundle["_meta_"] = {"request": request, "minutes": minutes}
     for reason in bundle["_desc_"]:
         logger.info(f"- {reason}")
     return bundle | given | {"output_dir": str(run.path)}, bundle | kept, cohort
@@ -95,15 +104,14 @@ def _choose(
 ) -> dict[str, Any]:
     logger.info("Studying the training split.")
     source = Source.of(cohort.subset("train"), list(cohort.labels), cohort.description.modality == "ct")
-    options = choices(source, settings)
+    channels = source.preparation.network_channels
+    options = (replace(found, settings=found.settings | channels) for found in choices(source, settings))
     choice = next(options)
     if not minutes:
         choice = next(options)  # the narrowest is only for a tight budget
         steps = recipe_for("tuned", choice.network_def["spatial_dims"]).steps
-        return _bundle(
-            choice, f"The schedule is {'as set' if settings.epochs else f'the usual {steps} steps'}. "
-            "With --minutes it follows a time budget.",
-        )  # fmt: skip
+        length = "as set" if settings.epochs else f"the usual {steps} steps"
+        return _bundle(choice, f"The schedule is {length}. With --minutes it follows a time budget.")
 
     step, validation = _time(_bundle(choice) | given, cohort)
     larger = _affordable(choice, options, 60 * minutes / step)
@@ -117,8 +125,7 @@ def _choose(
         )
     epochs = min(epochs, steps)
     reason = (
-        f"A step takes {step:.2g} s here, so {minutes:g} minute(s) of training hold {steps - steps % epochs} "
-        f"steps and {epochs} validation(s)."
+        f"A step takes {step:.2g} s here, so {steps - steps % epochs} steps fill the {minutes:g} min given."
     )
     return _bundle(choice, reason, epochs=epochs, steps_per_epoch=steps // epochs)
 

@@ -50,7 +50,8 @@ class LabelSummary:
 
     def __str__(self) -> str:
         size = f"; {self.unit}: {self.volume}" if self.volume else ""
-        return f"Label {self.value} ({self.name}): in {counted(self.cases, 'case')}{size}"
+        name = "" if self.name == f"label {self.value}" else f" ({self.name})"
+        return f"Label {self.value}{name}: in {counted(self.cases, 'case')}{size}"
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Check:
         verdict = (
             f"{counted(len(self.problems), 'problem')} would stop a run." if self.problems else "No problems."
         )
+        if self.unpaired:
+            verdict += f" A run would leave out {counted(len(self.unpaired), 'unpaired file')}."
         return "\n".join([*lines, *map(str, self.labels), verdict])
 
 

@@ -1,5 +1,6 @@
 """Scoring a run's best weights on its test split, with MONAI's evaluator."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
@@ -95,10 +96,19 @@ def evaluate(run: RunFolder, cohort: Cohort, history: History, execution: Execut
 
 
 def _mask_paths(cases: Sequence[DecodedCase]) -> dict[str, Path]:
-    """Each mask is named as its image. Where those names clash, it goes in a folder named for its case."""
-    names = {case.case.name: mask_name(case.case.images[0], len(case.geometry.shape)) for case in cases}
-    clash = len({name.casefold() for name in names.values()}) < len(names)
-    return {case: Path(case, name) if clash else Path(name) for case, name in names.items()}
+    """Each mask is named as its image. Where names clash, it keeps the image's folders or gets the case's."""
+
+    def distinct(paths: dict[str, Path]) -> bool:
+        return len({str(path).casefold() for path in paths.values()}) == len(paths)
+
+    images = {case.case.name: case.case.images[0] for case in cases}
+    names = {case.case.name: Path(mask_name(case.case.images[0], len(case.geometry.shape))) for case in cases}
+    if distinct(names):
+        return names
+    folders = {case: Path(os.path.normpath(image.absolute().parent)) for case, image in images.items()}
+    root = os.path.commonpath(list(folders.values()))
+    mirrored = {case: folders[case].relative_to(root) / name for case, name in names.items()}
+    return mirrored if distinct(mirrored) else {case: case / name for case, name in names.items()}
 
 
 def _load(case: PreparedCase, device: torch.device, non_blocking: bool) -> tuple[Any, ...]:

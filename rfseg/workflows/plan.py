@@ -78,12 +78,10 @@ def plan_run(
     settings = _sized(settings, recipe, shapes, sum(placement.images for placement in placements), margin)
     assert settings.patch_size and settings.batch_size
 
-    labels = len(cohort.labels)
-    channels = {"in_channels": preparation.channels, "out_channels": 1 if labels == 1 else labels + 1}
-    parts = Parts({**config, **settings.model_dump(mode="json"), **channels})
+    parts = Parts({**config, **settings.model_dump(mode="json"), **preparation.network_channels})
     network = seeded_network(parts, settings.seed)
     trial = fit_input(network, preparation.channels, settings.patch_size, margin)
-    _check_outputs(trial, labels)
+    _check_outputs(trial, len(cohort.labels))
     _check_batch(trial, settings.batch_size, execution)
 
     training = prepare_cases(cases, preparation)

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from rfseg.data.cases import words
+from rfseg.data.layouts import MASK_WORDS
 from rfseg.data.names import find_scans, mask_name, stem
 from rfseg.data.problems import counted, some
 from rfseg.data.reading import read_image, read_mask
@@ -192,6 +194,8 @@ def _identity(path: Path) -> tuple[int, int]:
 def remark_on(job: Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> str:
     differences = ensemble.differences(scan)
     unlike = [f"Unlike the training scans: {'; '.join(differences)}."] if differences else []
+    if not MASK_WORDS.isdisjoint(words(job.images[0].name)):
+        unlike = [" ".join([*unlike, "Its name suggests a mask, not a scan."])]
     if unlike:
         result.unlike_training[job.images[0]] = unlike[0]
     return " ".join([*scan.notes, *unlike])

@@ -56,7 +56,8 @@ def recommend(
     figure = None
     if output:
         output = Path(output).expanduser()
-        write_bundle(output, bundle_text(advice.network.network_def, **naming), overwrite)
+        text = bundle_text(advice.network.network_def, **naming, **source.preparation.network_channels)
+        write_bundle(output, text, overwrite)
         advice, figure = replace(advice, bundle=str(output)), output.with_suffix(".advice.png")
     if measure:
         from rfseg.workflows import measure as experiment  # Only this needs the training engine.

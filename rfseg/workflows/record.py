@@ -20,7 +20,7 @@ from rfseg.workflows.plan import Plan
 _LIBRARIES = ("rfseg", "monai", "torch", "numpy", "pytorch-ignite")
 _FREE_TO_CHANGE = ("dataset", "dataset_dir", "output_dir", "overwrite", "device", "precision")
 """The data is known by its content, so its files may move."""
-_REMEDY = "Choose another output_dir, or replace that run with --overwrite true."
+OTHER_RUN_REMEDY = "Choose another output_dir, or replace that run with --overwrite true."
 
 
 def describe(plan: Plan, bundle: str, command: str, reasons: Sequence[str] = ()) -> dict[str, Any]:
@@ -78,7 +78,9 @@ def claim(run: RunFolder, config: dict[str, Any], plan: Plan) -> None:
             run.clear()
         elif changes := _changes(stored, config, run, rows, plan):
             state = "a finished" if run.finished else "an unfinished"
-            raise RfsegError(f"{run.path} holds {state} run that differs in: {'; '.join(changes)}. {_REMEDY}")
+            raise RfsegError(
+                f"{run.path} holds {state} run that differs in: {'; '.join(changes)}. {OTHER_RUN_REMEDY}"
+            )
     if not run.finished:
         remove_leftovers(run.path)
         remove_leftovers(run.predictions)

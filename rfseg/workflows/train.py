@@ -99,6 +99,11 @@ def train_config(
         run.checkpoint_file.unlink(missing_ok=True)
     summary = run.summary()
     dice = "undefined" if summary["dice"] is None else f"{summary['dice']:.4f}"
+    if summary["dice"] == 0:
+        logger.warning(
+            "No test mask overlaps its reference, so the network has not learnt the task. Train for longer "
+            "(epochs), and look at the learning curves in the report."
+        )
     logger.info(f"Test Dice {dice} over {summary['cases']} cases. Report: {run.report_file}")
     return run
 

@@ -82,7 +82,7 @@ def test_auto_learns_saves_a_bundle_that_repeats_it_and_does_not_choose_twice(tm
     assert train(run.bundle_file, output_dir="again").metrics().equals(run.metrics())
 
     saved = run.bundle_file.read_text()
-    with pytest.raises(RfsegError, match="differs in"):
+    with pytest.raises(RfsegError, match="differs in: minutes"):
         train("auto", **SHAPES, minutes=0.2, output_dir=run.path)
     monkeypatch.delattr("rfseg.workflows.auto._choose")
     assert train("auto", **SHAPES, minutes=0.5).path == run.path

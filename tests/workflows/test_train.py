@@ -11,11 +11,12 @@ import torch
 from monai.bundle import ConfigParser
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tiny_runs import TINY_SHAPES, as_words, tiny_run, volume_run, write_volumes
+from tiny_runs import TINY_SHAPES, as_words, tiny_run, two_balls, volume_run, write_volumes
 
 from rfseg.data.synthetic import cached_synthetic
 from rfseg.resources import BUNDLES
 from rfseg.run_folder import RunFolder
+from rfseg.workflows.predict import predict
 from rfseg.workflows.train import train
 
 
@@ -195,3 +196,18 @@ def test_hc18_splits_as_in_the_paper_and_is_scored_in_millimetres(tmp_path, real
     assert set(run.metrics().unit) == {"mm"}
     for path in run.predictions.iterdir():
         assert Image.open(path).size == Image.open(real_data / "hc18" / "training_set" / path.name).size
+
+
+def test_masks_whose_names_repeat_keep_their_folders(tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    for person in range(4):
+        folder = tmp_path / "scans" / f"p{person}"
+        folder.mkdir(parents=True)
+        for name, voxels in zip(("t2.nii", "t2_seg.nii"), two_balls((18, 14, 12), rng), strict=True):
+            nib.save(nib.Nifti1Image(voxels, np.eye(4)), folder / name)
+    run = volume_run(tmp_path / "run", tmp_path / "scans", epochs=1, learning_rate=1e-9)
+    (case,) = run.split().query("split == 'test'").patient
+    assert list(run.predictions.rglob("*.nii")) == [run.predictions / case / "t2.nii"]
+    assert "has not learnt" in caplog.text
+    found = predict(run, tmp_path / "scans" / case, tmp_path / "masks")
+    assert [path.name for path in found.unlike_training] == ["t2_seg.nii"]
