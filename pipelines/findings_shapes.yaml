@@ -10,7 +10,7 @@ bundles:
       - family/design_trf28.json
       - family/design_trf44.json
       - family/design_trf68.json
-datasets: [shapes_a, shapes_a_large, shapes_a_contour, shapes_a_large_contour]
+datasets: [shapes_a, shapes_a_contour, shapes_a_large_contour]
 seeds: [0, 1, 2]
 
 settings:

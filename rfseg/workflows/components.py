@@ -3,22 +3,20 @@
 import math
 
 import numpy as np
-import torch
 from torch.optim import Optimizer
 
 from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
 from rfseg.engine.batches import Stacks, TrainingBatches
+from rfseg.engine.head import start_head
 from rfseg.engine.trainer import Components
 from rfseg.errors import RfsegError
 from rfseg.workflows.plan import Plan
-
-_RAREST = 0.01
 
 
 def build_components(plan: Plan) -> Components:
     """Move the network to its device, and build what trains it."""
     if plan.recipe.starts_from_priors:
-        _start_from_priors(plan)
+        start_head(plan.network, plan.out_channels, _pixels_by_class(plan))
     plan.execution.place(plan.network)
     loss = plan.parts.build("loss") or plan.recipe.loss(plan.out_channels)
     if not callable(loss):
@@ -45,17 +43,10 @@ def training_batches(plan: Plan, augmentation: Augmentation) -> TrainingBatches:
     )
 
 
-def _start_from_priors(plan: Plan) -> None:
-    """Set the last bias to each class's frequency, which a short run would spend many steps learning."""
-    biases = [weight for name, weight in plan.network.named_parameters() if name.endswith("bias")]
-    last = next((bias for bias in reversed(biases) if bias.shape == (plan.out_channels,)), None)
+def _pixels_by_class(plan: Plan) -> list[int]:
     sources = [case.source for case in plan.training]
     pixels = [sum(case.label_counts.get(label, 0) for case in sources) for label in plan.preparation.labels]
-    background = sum(math.prod(case.geometry.shape) for case in sources) - sum(pixels)
-    # Patches are drawn towards the labels, so none is as rare in training as it may be in whole scans.
-    odds = torch.tensor([background, *pixels]).div(max(background, 1)).clamp(_RAREST, 1 / _RAREST)
-    if last is not None:
-        last.data.copy_(odds[-plan.out_channels :].log())
+    return [sum(math.prod(case.geometry.shape) for case in sources) - sum(pixels), *pixels]
 
 
 def _optimizer(plan: Plan) -> Optimizer:

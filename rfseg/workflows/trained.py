@@ -13,7 +13,10 @@ from rfseg.data.preparation import Placement, Preparation
 from rfseg.data.scan import Scan
 from rfseg.data.transforms import mask_on_source, preparing_transform
 from rfseg.engine.execution import Execution
+from rfseg.engine.head import start_head
 from rfseg.engine.inferer import InferencePlan, WholeImageInferer
+from rfseg.engine.probe import try_network
+from rfseg.engine.recipes import recipe_for
 from rfseg.engine.saver import load_tensors
 from rfseg.engine.windows import cut_centre
 from rfseg.errors import RfsegError
@@ -61,8 +64,11 @@ class TrainedRun:
 
     @cached_property
     def initial_network(self) -> nn.Module:
-        """The network as it was before training."""
-        return self._untrained()
+        """The network as it was before training, but for the last bias, which no gradient depends on."""
+        network = self._untrained()
+        if recipe_for(self.settings.recipe, len(self.plan.patch)).starts_from_priors:
+            start_head(network, try_network(network, self.preparation.channels, self.plan.patch).out_channels)
+        return network
 
     def prepare(self, scan: Scan) -> tuple[torch.Tensor, Placement]:
         """A scan as a stack `(images, channels, *grid)` on the CPU, and where it lies on the grid."""

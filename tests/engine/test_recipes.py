@@ -4,6 +4,7 @@ from tiny_runs import tiny_run
 
 from rfseg.engine.recipes import BAO
 from rfseg.engine.validator import Validator
+from rfseg.workflows.trained import seeded_network
 
 
 def test_the_loos_protocol_drops_the_rate_stops_early_and_keeps_the_best_weights(tmp_path, monkeypatch):
@@ -37,3 +38,13 @@ def test_the_bao_protocol_is_adam_with_polynomial_decay():
             optimizer.step()
             schedule.step()
     torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
+
+
+def test_a_narrow_network_learns_though_its_last_weights_all_began_negative(tmp_path, monkeypatch):
+    def negative_head(parts, seed):
+        network = seeded_network(parts, seed)
+        network.head.weight.data = -network.head.weight.abs().detach() - 0.2
+        return network
+
+    monkeypatch.setattr("rfseg.workflows.plan.seeded_network", negative_head)
+    assert tiny_run(tmp_path, recipe="tuned", epochs=1, steps_per_epoch=100).summary()["dice"] > 0.8
