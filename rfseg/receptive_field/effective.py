@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,15 +45,16 @@ def effective_fields(
     crop, position = _crop(network, images.shape[1], field, position)
     device = next(network.parameters(), images).device
     with evaluating(network, device), torch.inference_mode(False), torch.enable_grad(), _without_tf32(device):
-        inputs = images.detach().as_subclass(torch.Tensor)[..., *_slices(crop)]
+        inputs = images.detach().as_subclass(torch.Tensor)[_index(crop)]
         inputs = inputs.to(device, torch.float32, copy=True).requires_grad_()
         _freeze_in_float32(network)
         # The copy lets a network change its input in place.
         output = next(tensors_in(network(inputs.clone())))
-        (gradient,) = torch.autograd.grad(_chosen(output[..., *position], channel).sum(), inputs)
-    inside = _slices(_moved(box, crop))
+        at: tuple[Any, ...] = (..., *position)
+        (gradient,) = torch.autograd.grad(_chosen(output[at], channel).sum(), inputs)
+    inside = _index(_moved(box, crop))
     # Dividing before squaring keeps a tiny gradient from underflowing.
-    return _peak_one(torch.linalg.vector_norm(_peak_one(gradient[..., *inside].abs()), dim=1))
+    return _peak_one(torch.linalg.vector_norm(_peak_one(gradient[inside].abs()), dim=1))
 
 
 def _peak_one(magnitudes: torch.Tensor) -> torch.Tensor:
@@ -72,7 +74,8 @@ def _chosen(logits: torch.Tensor, channel: int | None) -> torch.Tensor:
 def _freeze_in_float32(network: nn.Module) -> None:
     """Stand detached float32 tensors in for the weights. `evaluating` puts the real ones back."""
     for module in network.modules():
-        for tensors in (module._parameters, module._buffers):
+        both: tuple[Any, ...] = (module._parameters, module._buffers)
+        for tensors in both:
             if isinstance(tensors, dict):
                 floats = {name: t for name, t in tensors.items() if t is not None and t.is_floating_point()}
                 tensors.update({name: tensor.detach().float() for name, tensor in floats.items()})
@@ -80,7 +83,8 @@ def _freeze_in_float32(network: nn.Module) -> None:
 
 @contextmanager
 def _without_tf32(device: torch.device) -> Iterator[None]:
-    backends = (torch.backends.cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()
+    cudnn: Any = torch.backends.cudnn
+    backends = (cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()
     before = [backend.fp32_precision for backend in backends]
     try:
         for backend in backends:
@@ -91,8 +95,8 @@ def _without_tf32(device: torch.device) -> Iterator[None]:
             backend.fp32_precision = precision
 
 
-def _slices(box: Box) -> list[slice]:
-    return [slice(first, last + 1) for first, last in box]
+def _index(box: Box) -> tuple[Any, ...]:
+    return (..., *(slice(first, last + 1) for first, last in box))
 
 
 def _moved(box: Box, crop: Box) -> Box:

@@ -57,7 +57,8 @@ class Memory:
         def seen(array: np.ndarray) -> np.ndarray:
             index = [coordinate(dim) if size > 1 else origin for dim, size in enumerate(array.shape[1:])]
             check_size(np.broadcast_shapes(*(part.shape for part in index)))
-            return compact(array[:, *index] if index else array.reshape(3, *origin.shape))
+            rows: list[Any] = [slice(None), *index]
+            return compact(array[tuple(rows)] if index else array.reshape(3, *origin.shape))
 
         return reach.map(seen)
 
@@ -117,7 +118,7 @@ def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
     def scattered(array: np.ndarray, needed: list[int]) -> np.ndarray:
         shape = [size if dim in needed else 1 for dim, size in enumerate(base.shape)]
         check_size(shape)
-        index = [coordinates[dim] if dim in needed else 0 for dim in range(len(shape))]
+        index: list[Any] = [coordinates[dim] if dim in needed else 0 for dim in range(len(shape))]
         *index, _ = np.broadcast_arrays(*index, array[0])
         result = np.broadcast_to(nothing(len(shape)), (3, *shape)).copy()
         result[:, *index] = array

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ class Output:
     def _at(self, term: Term, position: Sequence[int]) -> np.ndarray:
         """`(3, arrays)`: one column from each of the term's arrays."""
         whole = (np.broadcast_to(array, (3, 1, 1, *self.shape)) for array in term.arrays)
-        return np.stack([array[:, 0, 0, *position] for array in whole], axis=1)
+        index: tuple[Any, ...] = (slice(None), 0, 0, *position)
+        return np.stack([array[index] for array in whole], axis=1)
 
     def box(self, position: Sequence[int]) -> Box:
         inside = [0 <= index < side for index, side in zip(position, self.shape, strict=False)]

@@ -42,7 +42,7 @@ def empty_result(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def _ordered_like(model: torch.Tensor, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     """Its dimensions lie in memory in the order of `model`'s, which decides the views that it allows."""
-    order = sorted(range(len(shape)), key=lambda dim: 0 if 0 in model.stride() else -model.stride(dim))
+    order = sorted(range(len(shape)), key=lambda dim: 0 if 0 in model.stride() else -model.stride()[dim])
     strides = [math.prod(shape[d] for d in order[order.index(dim) + 1 :]) for dim in range(len(shape))]
     return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
 

@@ -28,7 +28,7 @@ def _bounded(wanted: np.ndarray, size: int, used: np.ndarray | bool = True, mode
         sources = size - 1 - abs(size - 1 - abs(wanted))
     else:
         sources = wanted % size
-    return Taps(np.where(used, sources, -1), (outside & used).any(axis=0))
+    return Taps(np.where(used, sources, -1), np.asarray((outside & used).any(axis=0)))
 
 
 def picked(sources: np.ndarray) -> Taps:

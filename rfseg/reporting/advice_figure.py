@@ -1,5 +1,7 @@
 """The picture of a recommendation: the field on an image, the evidence for it, and any experiment."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -39,7 +41,7 @@ def _draw_field(panel: Axes, advice: Recommendation, example: Example) -> None:
     if min(inside.shape) > 1:
         panel.contour(columns, rows, inside, [0.5], colors=BRIGHT[0], linewidths=0.8)
     row, column = np.unravel_index(ndimage.distance_transform_edt(inside, pixel).argmax(), inside.shape)
-    corner = (columns[column] - advice.trf / 2, rows[row] - advice.trf / 2)
+    corner = (float(columns[column]) - advice.trf / 2, float(rows[row]) - advice.trf / 2)
     panel.add_patch(Rectangle(corner, advice.trf, advice.trf, fill=False, edgecolor=YELLOW, linewidth=1.5))
     panel.plot(columns[column], rows[row], "+", color=YELLOW)
     millimetres = f", {advice.trf_mm:g} mm" if advice.trf_mm else ""
@@ -50,7 +52,10 @@ def _draw_field(panel: Axes, advice: Recommendation, example: Example) -> None:
 def _draw_evidence(panel: Axes, advice: Recommendation) -> None:
     tested = [label for label in advice.labels if label.dice]
     for index, label in enumerate(tested):
-        style = {"color": COLOURS[index % len(COLOURS)], "linestyle": "-" if index < len(COLOURS) else "-."}
+        style: dict[str, Any] = {
+            "color": COLOURS[index % len(COLOURS)],
+            "linestyle": "-" if index < len(COLOURS) else "-.",
+        }
         # A legend leaves out a name that starts with an underscore, hence the value in front.
         name = f"{label.label} {label.name[:24]}" if index < 2 * len(COLOURS) else None
         panel.plot(advice.windows, label.dice, marker=".", label=name, **style)

@@ -100,7 +100,7 @@ def _refuse_conflicts(settings: Settings, minutes: float | None) -> None:
 
 
 def _choose(
-    cohort: Cohort, settings: Settings, given: Mapping[str, Any], minutes: float | None
+    cohort: Cohort, settings: Settings, given: dict[str, Any], minutes: float | None
 ) -> dict[str, Any]:
     logger.info("Studying the training split.")
     source = Source.of(cohort.subset("train"), list(cohort.labels), cohort.description.modality == "ct")

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 _MOST_PIXELS_IN_A_PATCH = {2: 576**2, 3: 96**3}
 _MOST_PATCHES_PER_IMAGE = 8
 _MOST_DEFAULT_EPOCHS = 200
+_LEAST_LABELLED_SIDE = 53
+"""AmygNet's field, so that its single branches learn from as many voxels a step as it does."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,8 @@ def _labelled_size(usual: np.ndarray, margin: Sequence[int]) -> list[int]:
     """The usual image, or as much of it as a patch can hold."""
     if any(margin):
         # At about twice the field, most of an unpadded network's work is no longer spent on its margin.
-        return list(np.minimum(np.ceil(usual), 2 * max(margin) + 1).astype(int).tolist())
+        most = max(2 * max(margin) + 1, _LEAST_LABELLED_SIDE)
+        return list(np.minimum(np.ceil(usual), most).astype(int).tolist())
     # Rounding up instead would spend almost half of a small volume's steps on padding.
     size = (8 * np.maximum(np.rint(usual / 8), 1)).astype(int)
     while size.prod() > _MOST_PIXELS_IN_A_PATCH[len(size)]:
