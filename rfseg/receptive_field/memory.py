@@ -3,7 +3,7 @@
 import math
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -121,7 +121,7 @@ def _overwritten(old: Reach, base: Layout, new: Reach, view: Layout) -> Reach:
         index: list[Any] = [coordinates[dim] if dim in needed else 0 for dim in range(len(shape))]
         *index, _ = np.broadcast_arrays(*index, array[0])
         result = np.broadcast_to(nothing(len(shape)), (3, *shape)).copy()
-        result[:, *index] = array
+        result[:, *index] = array  # type: ignore[index]
         return result
 
     def moved(array: np.ndarray) -> np.ndarray:
