@@ -47,6 +47,7 @@ def stand_ins(tmp_path, monkeypatch, balls_run):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("rfseg.advice.learner._STEPS", 20)
     monkeypatch.setattr("rfseg.advice.needs.SAMPLED_PIXELS", 2000)
+    monkeypatch.setattr("rfseg.workflows.auto._time", lambda *_: (0.1, 0.1))
     data = balls_run.path.parent / "data"
     copies = {
         "scans": data,

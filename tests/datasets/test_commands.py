@@ -75,7 +75,7 @@ def test_check_summarises(tmp_path):
         (1, [72]),
         (4, [72]),
     ]
-    assert "Label 4 (label 4): in 4 cases; mm^3: 72" in run("check", tmp_path).stdout
+    assert "Label 4: in 4 cases; mm^3: 72" in run("check", tmp_path).stdout
 
 
 def test_check_lists_every_problem_and_training_refuses_with_the_first(tmp_path):

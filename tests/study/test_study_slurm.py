@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -76,6 +77,7 @@ def take_the_whole_cluster():
 
 def release(job):
     """A requeued job would wait for two minutes."""
+    time.sleep(2)  # Slurm kills a job that starts again within the second of its requeueing
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
 
 

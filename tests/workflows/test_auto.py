@@ -74,6 +74,7 @@ def test_thick_slices_pool_late_or_are_taken_one_by_one(tmp_path, monkeypatch, t
 
 def test_auto_learns_saves_a_bundle_that_repeats_it_and_does_not_choose_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("rfseg.advice.learner._STEPS", 60)
     monkeypatch.setattr("rfseg.workflows.auto._time", lambda *_: (0.5, 0.4))
     run = train("auto", **SHAPES, minutes=0.5)
     assert (run.config()["epochs"], run.config()["steps_per_epoch"]) == (2, 29)
