@@ -17,6 +17,9 @@ from rfseg.engine.probe import logits_of
 from rfseg.errors import RfsegError
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_KNOWN_CODE = ("torch.", "monai.", "rfseg.")
+_WIDEST_CHANNELS_LAST_ON_AVX2 = 48
+"""Of the first layer. Wider networks are up to half as slow again in that layout."""
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
@@ -34,15 +37,15 @@ class Execution:
         return cls(chosen, _fastest_precision(chosen) if precision == "auto" else precision)
 
     def place(self, network: nn.Module) -> nn.Module:
-        """Move a network to the device, in place, with its weights channels-last where that is safe."""
+        """Move a network to the device, in place, with its weights channels-last where that pays."""
         network.to(self.device)
+        kernels = [weight for weight in network.parameters() if weight.ndim in _CHANNELS_LAST]
         # Other code may call `view` on its activations, which fails in that layout.
-        if all(
-            type(part).__module__.startswith(("torch.", "monai.", "rfseg.")) for part in network.modules()
-        ):
-            for weight in network.parameters():
-                if weight.ndim in _CHANNELS_LAST:
-                    weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
+        known = all(type(part).__module__.startswith(_KNOWN_CODE) for part in network.modules())
+        on_avx2 = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        if known and kernels and not (on_avx2 and len(kernels[0]) > _WIDEST_CHANNELS_LAST_ON_AVX2):
+            for weight in kernels:
+                weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
         return network
 
     def forward(self, images: torch.Tensor, network: nn.Module) -> torch.Tensor:

@@ -55,6 +55,11 @@ class Saver:
         checkpoint = load_tensors(self.run.checkpoint_file)
         for name, part in self.parts.items():
             part.load_state_dict(checkpoint[name])
+        # A fused optimiser pairs moments with weights by their place in memory, which varies by machine.
+        for weight, state in self.parts["optimizer"].state.items():
+            for name, value in state.items():
+                if isinstance(value, torch.Tensor) and value.ndim > 1 and value.shape == weight.shape:
+                    state[name] = torch.empty_like(weight).copy_(value)
         self.history.add(*checkpoint["history"])
         self._best, self._best_is_written = checkpoint["best"], False
         logger.info(f"Continuing after epoch {len(self.history)}.")
@@ -113,7 +118,6 @@ def load_tensors(file: Path) -> dict[str, Any]:
 
 
 def _snapshot(state: Any) -> Any:
-    # The layout stays, since a fused optimiser pairs its moments with the weights by position in memory.
     return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to("cpu", copy=True), state)
 
 

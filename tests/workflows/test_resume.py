@@ -59,6 +59,16 @@ def test_an_interrupted_run_ends_like_one_left_alone(tmp_path, signal_at, recipe
     assert_same_run(tiny_run(tmp_path / "stopped", **settings), alone)
 
 
+def test_a_run_continues_on_a_machine_with_another_memory_layout(tmp_path, signal_at, monkeypatch):
+    alone = tiny_run(tmp_path / "alone", epochs=3, learning_rate=0.01)
+    signal_at.add(7)
+    with pytest.raises(Interrupted):
+        tiny_run(tmp_path / "moved", epochs=3, learning_rate=0.01)
+    monkeypatch.setattr("rfseg.engine.execution._CHANNELS_LAST", {})
+    moved = tiny_run(tmp_path / "moved", epochs=3, learning_rate=0.01)
+    assert list(moved.history().train_loss) == pytest.approx(list(alone.history().train_loss), rel=1e-4)
+
+
 def test_a_plateau_schedule_may_be_lengthened(tmp_path, signal_at):
     signal_at.add(7)
     with pytest.raises(Interrupted):
