@@ -137,3 +137,16 @@ def test_ultrasound_clips_in_the_thyroid_layout_train_a_2d_bundle(tmp_path):
     assert run.summary()["dice"] > 0.8
     assert "slice_dice" in run.metrics()
     assert voxels(next(run.predictions.iterdir())).size == 18 * 16 * 16
+
+
+def test_a_scans_scale_changes_nothing_and_a_constant_one_stays_finite(tmp_path, balls_run):
+    image, _ = two_balls((18, 14, 12), np.random.default_rng(5))
+    (tmp_path / "in").mkdir()
+    for name, pixels in {"dim": image, "bright": 10_000 * image, "constant": 0 * image + 7}.items():
+        nib.save(nib.Nifti1Image(pixels, np.diag([1, 1, 1.5, 1])), tmp_path / "in" / f"{name}.nii")
+    assert not predict(balls_run, tmp_path / "in", tmp_path / "out", probabilities=True).failures
+    dim, bright = (voxels(tmp_path / "out" / f"{name}.nii") for name in ("dim", "bright"))
+    assert set(np.unique(dim)) == {0, 17, 53}
+    np.testing.assert_array_equal(dim, bright)
+    chances = voxels(tmp_path / "out" / "probabilities" / "constant.nii.gz")
+    np.testing.assert_allclose(chances.sum(-1), 1, atol=0.01)
