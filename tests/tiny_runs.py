@@ -42,6 +42,18 @@ def write_volumes(folder, count=8, spacing=(1, 1, 1.5)):
     return folder / "manifest.csv"
 
 
+def write_two_channels(folder):
+    """Five cases in nnU-Net's layout."""
+    rng = np.random.default_rng(0)
+    for case in "abcde":
+        image, mask = two_balls((16, 12, 12), rng)
+        files = {"imagesTr/c{}_0000": image, "imagesTr/c{}_0001": -image, "labelsTr/c{}": mask // 17}
+        for name, content in files.items():
+            path = folder / f"{name.format(case)}.nii.gz"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            nib.save(nib.Nifti1Image(content, np.eye(4)), path)
+
+
 def volume_run(folder, manifest, bundle="unet3d", **settings):
     quick = {"epochs": 25, "learning_rate": 0.03, "recipe": "tuned", "augment": False}
     return train(bundle, **{**NARROW, **quick, "dataset": manifest, "output_dir": folder, **settings})

@@ -3,13 +3,10 @@
 import json
 import logging
 import math
-import re
 import statistics
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,10 +24,9 @@ from rfseg.files import fingerprint, read_json
 from rfseg.run_folder import RunFolder
 from rfseg.settings import Positive, Settings, read_settings, unknown_setting
 from rfseg.workflows.cohort import Cohort, cohort_of, naming_from_anywhere
-from rfseg.workflows.components import build_components, training_batches
+from rfseg.workflows.components import build_components, training_batches, validation_inferer
 from rfseg.workflows.plan import plan_run
-from rfseg.workflows.record import OTHER_RUN_REMEDY
-from rfseg.workflows.trained import inferer_for
+from rfseg.workflows.record import OTHER_RUN_REMEDY, folder_named
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +54,7 @@ def auto_config(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
     kept = {name: value for name, value in given.items() if name not in _NOT_IN_A_BUNDLE}
     named = {name: value for name, value in kept.items() if name not in ("dataset", "dataset_dir")}
     request = fingerprint([named, minutes, [case.key for case in cohort.cases]])
-    name = re.sub(r"[^\w-]+", "_", f"auto-{cohort.name}-{request[:6]}")
-    run = RunFolder(settings.output_dir or Path("runs", name).resolve())
+    run = RunFolder(settings.output_dir or folder_named(["auto", cohort.name], request))
 
     bundle = read_json(run.bundle_file) if run.bundle_file.is_file() and not settings.overwrite else {}
     stored = bundle.get("_meta_", {})
@@ -152,7 +147,7 @@ def _time(config: Mapping[str, Any], cohort: Cohort) -> tuple[float, float]:
     batches = training_batches(plan, parts.augmentation)
     batches.steps = _WARM_UP_STEPS + _TIMED_STEPS
     ends = []
-    for batch in islice(batches, batches.steps):
+    for batch in batches:
         loss = parts.loss(execution.forward(batch["image"], plan.network), batch["label"])
         parts.optimizer.zero_grad()
         loss.backward()
@@ -165,7 +160,7 @@ def _time(config: Mapping[str, Any], cohort: Cohort) -> tuple[float, float]:
 
     # Training cases stand in, so that the choice rests on nothing else.
     cases = plan.training[: math.ceil(len(cohort.subset("val")) / 4)]
-    inferer = inferer_for(plan.inference, execution, plan.settings.model_copy(update={"test_flips": False}))
+    inferer = validation_inferer(plan)
     validate = Validator(plan.network, ValidationBatches(Stacks(cases, execution)), inferer, parts.loss)
     started = time.perf_counter()
     validate()

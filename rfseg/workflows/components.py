@@ -8,9 +8,11 @@ from torch.optim import Optimizer
 from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
 from rfseg.engine.batches import Stacks, TrainingBatches
 from rfseg.engine.head import start_head
+from rfseg.engine.inferer import WholeImageInferer
 from rfseg.engine.trainer import Components
 from rfseg.errors import RfsegError
 from rfseg.workflows.plan import Plan
+from rfseg.workflows.trained import inferer_for
 
 
 def build_components(plan: Plan) -> Components:
@@ -41,6 +43,10 @@ def training_batches(plan: Plan, augmentation: Augmentation) -> TrainingBatches:
         settings.seed,
         settings.steps_per_epoch,
     )
+
+
+def validation_inferer(plan: Plan) -> WholeImageInferer:
+    return inferer_for(plan.inference, plan.execution, plan.settings.model_copy(update={"test_flips": False}))
 
 
 def _pixels_by_class(plan: Plan) -> list[int]:

@@ -57,6 +57,10 @@ def default_folder(config: Mapping[str, Any]) -> Path:
     digest = fingerprint([_deciding(config), data, config["precision"]])
     fold = [] if config["fold"] is None else [f"fold{config['fold']}"]
     words = [config["bundle"], "demo" if config["demo"] else config["data"]["name"], config["recipe"], *fold]
+    return folder_named(words, digest)
+
+
+def folder_named(words: Sequence[str], digest: str) -> Path:
     return Path("runs", re.sub(r"[^\w-]+", "_", "-".join([*words, digest[:6]]))).resolve()
 
 

@@ -21,13 +21,12 @@ from rfseg.resources import AUTO, find_bundle
 from rfseg.run_folder import RunFolder
 from rfseg.workflows.auto import auto_config
 from rfseg.workflows.cohort import Cohort
-from rfseg.workflows.components import build_components, training_batches
+from rfseg.workflows.components import build_components, training_batches, validation_inferer
 from rfseg.workflows.config import load_config, with_overrides
 from rfseg.workflows.design import write_bundle
 from rfseg.workflows.evaluate import evaluate
 from rfseg.workflows.plan import Plan, plan_run
 from rfseg.workflows.record import claim, default_folder, describe
-from rfseg.workflows.trained import inferer_for
 
 logger = logging.getLogger(__name__)
 
@@ -125,5 +124,5 @@ def _fit(run: RunFolder, plan: Plan, components: Components) -> History:
     batches = training_batches(plan, components.augmentation)
     own_share = plan.cohort.subset("val")[ranks.rank() :: ranks.size()]
     validation = ValidationBatches(Stacks(prepare_cases(own_share, plan.preparation), execution))
-    inferer = inferer_for(plan.inference, execution, settings.model_copy(update={"test_flips": False}))
+    inferer = validation_inferer(plan)
     return fit(run, plan.network, batches, validation, inferer, components, plan.recipe, settings.epochs)

@@ -4,12 +4,11 @@ import shutil
 import sys
 import zipfile
 
-import nibabel as nib
 import numpy as np
 import pytest
 import torch
 from monai.bundle import ConfigWorkflow, verify_net_in_out
-from tiny_runs import two_balls, volume_run
+from tiny_runs import volume_run, write_two_channels
 from typer.testing import CliRunner
 
 import rfseg
@@ -80,14 +79,7 @@ def edited(run, folder, change):
 
 
 def two_channel_run(folder):
-    rng = np.random.default_rng(0)
-    for case in "abcde":
-        image, mask = two_balls((16, 12, 12), rng)
-        files = {"imagesTr/c{}_0000": image, "imagesTr/c{}_0001": -image, "labelsTr/c{}": mask // 17}
-        for name, content in files.items():
-            path = folder / "data" / f"{name.format(case)}.nii.gz"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            nib.save(nib.Nifti1Image(content, np.eye(4)), path)
+    write_two_channels(folder / "data")
     return volume_run(folder / "run", folder / "data", epochs=5), folder / "data" / "imagesTr"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from made_up_scans import save_dicom, save_series
 from PIL import Image
-from tiny_runs import two_balls, volume_run
+from tiny_runs import two_balls, volume_run, write_two_channels
 from typer.testing import CliRunner
 
 from rfseg.cli import app
@@ -112,14 +112,7 @@ def test_a_dicom_series_is_one_scan_and_is_said_to_be_unlike_the_training_data(t
 
 
 def test_numbered_files_are_the_channels_of_one_scan(tmp_path):
-    rng = np.random.default_rng(0)
-    for index in range(5):
-        image, mask = two_balls((16, 12, 12), rng)
-        files = {"imagesTr/c{}_0000": image, "imagesTr/c{}_0001": -image, "labelsTr/c{}": mask // 17}
-        for name, content in files.items():
-            path = tmp_path / "data" / f"{name.format('abcde'[index])}.nii.gz"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            nib.save(nib.Nifti1Image(content, np.eye(4)), path)
+    write_two_channels(tmp_path / "data")
     run = volume_run(tmp_path / "run", tmp_path / "data", epochs=1)
     assert run.config()["network_def"]["in_channels"] == 2
     result = predict(run, tmp_path / "data" / "imagesTr", tmp_path / "out")
