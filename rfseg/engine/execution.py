@@ -10,17 +10,14 @@ from typing import Any
 import psutil
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from rfseg.engine import ranks
+from rfseg.engine.convolutions import fastest_convolutions
 from rfseg.engine.probe import logits_of
 from rfseg.errors import RfsegError
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _KNOWN_CODE = ("torch.", "monai.", "rfseg.")
-_WIDEST_CHANNELS_LAST_ON_AVX2 = 48
-"""Of the first layer. Wider networks are up to half as slow again in that layout."""
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 @dataclass(frozen=True)
@@ -37,24 +34,20 @@ class Execution:
         return cls(chosen, _fastest_precision(chosen) if precision == "auto" else precision)
 
     def place(self, network: nn.Module) -> nn.Module:
-        """Move a network to the device, in place, with its weights channels-last where that pays."""
+        """Move a network to the device, in place, with its weights channels-last where that is safe."""
         network.to(self.device)
-        kernels = [weight for weight in network.parameters() if weight.ndim in _CHANNELS_LAST]
         # Other code may call `view` on its activations, which fails in that layout.
-        known = all(type(part).__module__.startswith(_KNOWN_CODE) for part in network.modules())
-        on_avx2 = self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
-        if known and kernels and not (on_avx2 and len(kernels[0]) > _WIDEST_CHANNELS_LAST_ON_AVX2):
-            for weight in kernels:
+        if all(type(part).__module__.startswith(_KNOWN_CODE) for part in network.modules()):
+            for weight in (weight for weight in network.parameters() if weight.ndim in _CHANNELS_LAST):
                 weight.data = weight.data.to(memory_format=_CHANNELS_LAST[weight.ndim])
         return network
 
     def forward(self, images: torch.Tensor, network: nn.Module) -> torch.Tensor:
         """A network's logits, in float32 whatever the precision of its layers."""
         reduced = self.precision != "float32"
-        lone_volume = images.ndim == 5 and len(images) == 1 and images.is_cpu and not reduced
         with (
             torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced),
-            _OneDnn() if lone_volume and _HAS_ONEDNN else nullcontext(),
+            fastest_convolutions(network, images) if images.is_cpu and not reduced else nullcontext(),
         ):
             logits = logits_of(network(images))
         return logits.float().contiguous()
@@ -73,16 +66,6 @@ class Execution:
             "processor": _processor_name(),
             "threads": torch.get_num_threads(),
         }
-
-
-class _OneDnn(TorchFunctionMode):
-    """For one small volume, PyTorch passes over oneDNN for a convolution that is several times slower."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.conv3d and len(args) == 7 and isinstance(args[4], tuple):
-            features, weight, bias, stride, padding, dilation, groups = args
-            return torch.mkldnn_convolution(features, weight, bias, padding, stride, dilation, groups)
-        return func(*args, **(kwargs or {}))
 
 
 @contextmanager

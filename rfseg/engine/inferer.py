@@ -13,15 +13,18 @@ from pydantic import BaseModel, ConfigDict
 from torch import nn
 
 from rfseg.data.sides import Mirror
+from rfseg.engine.convolutions import with_norms_folded
 from rfseg.engine.execution import Execution
 from rfseg.engine.windows import cut, cut_centre, grown
+from rfseg.networks import AmygNet, UNet
 
 _BYTES_PER_ACTIVATION = 4 * 6
 """Float32, times the tensors of the largest size that are alive at once."""
-_MOST_ON_A_CPU = 2 * 2**30
+_MOST_ON_A_CPU = 2.5 * 2**30
 """Larger tiles gain little there, and a batch job's limit does not show in the machine's free memory."""
 _CPU_BATCH_BYTES = 2**27
 """Small batches stay in the processor's cache."""
+_FEWEST_PIXELS_TO_FOLD = 2**18
 
 
 class InferencePlan(BaseModel):
@@ -63,6 +66,8 @@ class WholeImageInferer(Inferer):
         self.mirror = plan.mirror if flips else None
 
     def __call__(self, inputs: torch.Tensor, network: Any, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if isinstance(network, AmygNet | UNet) and not network.training and _repays_folding(inputs):
+            network = with_norms_folded(network)
         tile = self.tile(inputs.shape[2:])
         room = self._memory() if inputs.is_cuda else _CPU_BATCH_BYTES
         chunks = inputs.split(max(int(room / self._bytes(tile)), 1))
@@ -125,3 +130,7 @@ class WholeImageInferer(Inferer):
     def _memory(self) -> float:
         half = self.execution.free_memory() / 2
         return half if self.execution.device.type == "cuda" else min(half, _MOST_ON_A_CPU)
+
+
+def _repays_folding(inputs: torch.Tensor) -> bool:
+    return inputs.is_cpu and inputs.numel() >= _FEWEST_PIXELS_TO_FOLD

@@ -1,6 +1,7 @@
 """AmygNet (Bao): a small and a large receptive field, side by side in every layer."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Literal
 
@@ -79,7 +80,8 @@ class _Layer(nn.Module):
             branch, excess = self.branches[name], self.margin - rate
             early = self.crop_first or not self.training
             outputs.append(branch(_crop(features, excess)) if early else _crop(branch(features), excess))
-        return sum(outputs[1:], outputs[0])
+        # A ReLU's gradient needs its output, so only inference can add in place.
+        return reduce(torch.add if torch.is_grad_enabled() else torch.Tensor.add_, outputs)
 
 
 class _Block(nn.Module):

@@ -81,3 +81,26 @@ def test_the_fast_path_gives_the_plain_answer(precision, tolerance, dims):
     assert logits.dtype == torch.float32
     assert not network.encoders[0].conv1.weight.is_contiguous()
     torch.testing.assert_close(logits.cpu(), expected, atol=max(tolerance, 1e-3 * logits.is_cuda), rtol=0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: UNet(3, 1, 3, [3, 4], 2, gate="oktay"),
+        lambda: AmygNet(1, 3, widths=(2, 3, 3), dilations=(2, 1)),
+    ],
+)
+def test_folded_norms_give_the_plain_logits_and_leave_the_network_alone(build, monkeypatch):
+    monkeypatch.setattr("rfseg.engine.inferer._FEWEST_PIXELS_TO_FOLD", 0)
+    torch.manual_seed(0)
+    network, image = build(), torch.randn(1, 1, 10, 10, 10)
+    margin, norms = getattr(network, "margin", 0), []
+    for norm in (part for part in network.modules() if isinstance(part, torch.nn.BatchNorm3d)):
+        for values in norm.weight, norm.bias, norm.running_mean, norm.running_var:
+            values.uniform_(0.5, 1.5)
+        norm.register_forward_hook(lambda *_: norms.append(1))
+    logits = WholeImageInferer(plan((10,) * 3, margin), CPU)(image, network.eval())
+    assert not norms
+    with torch.enable_grad():
+        torch.testing.assert_close(logits, network(functional.pad(image, [margin] * 6)), atol=1e-4, rtol=1e-4)
+    assert norms
