@@ -53,13 +53,13 @@ def _options() -> argparse.Namespace:
         "--only",
         type=_rows,
         metavar="ROW,...",
-        help="rows or groups; by default speed, and peers if --nnunet",
+        help="rows or groups; by default speed, with accuracy if --data and peers if --nnunet",
     )
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--repeats", type=_count, metavar="N", help="by default each row has its own number")
     add("--inputs", type=_folder, metavar="FOLDER", help="keep the made-up inputs here, and use them again")
     add("--nnunet", type=_folder, metavar="ENV", help="a virtual environment that holds nnunetv2")
-    add("--data", type=_folder, metavar="FOLDER", help="Task04_Hippocampus, for the group peers")
+    add("--data", type=_folder, metavar="FOLDER", help="the folder that holds hc18 and Task04_Hippocampus")
     return parser.parse_args()
 
 
@@ -89,7 +89,9 @@ def main() -> None:
     options, failed = _options(), []
     machine = _machine(options.device)
     with TemporaryDirectory() as inputs:
-        for name in options.only or _rows("speed,peers" if options.nnunet else "speed"):
+        for name in options.only or _rows(
+            "speed" + ",accuracy" * bool(options.data) + ",peers" * bool(options.nnunet)
+        ):
             print(f"{name}...", flush=True)
             with TemporaryDirectory() as scratch:
                 folders = options.output, options.inputs or Path(inputs), Path(scratch)

@@ -1,5 +1,6 @@
 """Timing work inside a process, on any device."""
 
+import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import torch
+
+from benchmarks.launcher import BYTES_PER_UNIT
 
 if TYPE_CHECKING:
     from ignite.engine import Engine
@@ -29,6 +32,11 @@ def timed(work: Callable[[], object], device: str, repeats: int) -> list[float]:
     return seconds
 
 
+def peak_bytes() -> int:
+    """The most memory that this process has held so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_PER_UNIT
+
+
 def matmul_peak(device: str, precision: str, side: int) -> float:
     """The best FLOP/s of a few large matrix products."""
     left, right = torch.randn(2, side, side, device=device).to(getattr(torch, precision))
@@ -43,11 +51,21 @@ class TrainingClock:
     """Told of every step and epoch, it times `repeats` laps after one to warm up, then ends the training.
 
     A lap is `steps` steps. With `whole_epochs` those are an epoch's, and the lap includes what follows them.
-    The device is waited for only at the end of a lap.
+    The device is waited for only at the end of a lap. Work `aside` follows each lap's steps, with the clock
+    stopped, so that a machine whose speed drifts favours neither.
     """
 
-    def __init__(self, device: str, repeats: int, steps: int, whole_epochs: bool) -> None:
+    def __init__(
+        self,
+        device: str,
+        repeats: int,
+        steps: int,
+        whole_epochs: bool,
+        aside: Callable[[], object] | None = None,
+    ) -> None:
         self.device, self.repeats, self.steps, self.whole_epochs = device, repeats, steps, whole_epochs
+        self.aside = aside
+        self.aside_seconds: list[float] = []
         self._count = 0
         self._steps_ended: list[float] = []
         self._laps_ended: list[float] = []
@@ -68,7 +86,8 @@ class TrainingClock:
     def step(self) -> None:
         self._count += 1
         if self._count % self.steps == 0:
-            self._steps_ended.append(now(self.device))
+            self._steps_ended.append(self._now())
+            self.aside_seconds += timed(self.aside, self.device, 1) if self.aside else []
             if not self.whole_epochs:
                 self._lap()
 
@@ -90,7 +109,10 @@ class TrainingClock:
     def step_seconds(self) -> float:
         return statistics.median(self.steps_alone) / self.steps
 
+    def _now(self) -> float:
+        return now(self.device) - sum(self.aside_seconds)
+
     def _lap(self) -> None:
-        self._laps_ended.append(now(self.device))
+        self._laps_ended.append(self._now())
         if len(self._laps_ended) > self.repeats:
             raise _EnoughError

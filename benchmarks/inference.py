@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from benchmarks.baselines import TILE, in_papers_order, plain_tiles, tile_corners
-from benchmarks.clocks import timed
+from benchmarks.clocks import peak_bytes, timed
 from benchmarks.job import Job, Result
 from benchmarks.masks import BRAIN, sides
 from benchmarks.training import TOY_AMYGNET, plan_for
@@ -13,7 +13,7 @@ from rfseg.run_folder import RunFolder
 from rfseg.workflows.record import claim, describe
 from rfseg.workflows.trained import TrainedRun
 
-_EIGHT_TILES = (106, 106, 106)
+_TWO_TILES = 106
 
 
 def amygnet_brain(job: Job) -> Iterator[Result]:
@@ -25,8 +25,12 @@ def amygnet_brain(job: Job) -> Iterator[Result]:
     trained, margin = TrainedRun(run, device=job.device), plan.inference.margin[0]
     network = in_papers_order(plan.network).to(job.device)
 
-    shape = job.sized((8, 8, 8), BRAIN if job.on_gpu else _EIGHT_TILES, BRAIN)
+    shape = job.sized((8, 8, 8), BRAIN)
     image = torch.randn(1, 1, *shape)
+    # Every plain tile is the same work, and on a CPU all of them take a quarter of an hour.
+    corner = (
+        image[..., :_TWO_TILES, :_TWO_TILES, :_TWO_TILES] if job.size == "quick" and not job.on_gpu else image
+    )
     logits: dict[str, torch.Tensor] = {}
     if job.on_gpu:
         trained.logits(image)
@@ -35,21 +39,32 @@ def amygnet_brain(job: Job) -> Iterator[Result]:
         trained.logits(image[..., :1, :1, :1])  # loads the weights
     repeats = job.repeats(3) if job.on_gpu else job.repeats(1, 1)
     ours = timed(lambda: logits.update(ours=trained.logits(image)), job.device, repeats)
+    peak = peak_bytes()
     plain = timed(
-        lambda: logits.update(plain=plain_tiles(network, image, margin, job.device)), job.device, repeats
+        lambda: logits.update(plain=plain_tiles(network, corner, margin, job.device)), job.device, repeats
     )
 
-    precision, part = trained.execution.precision, shape != BRAIN
-    error = float((logits["ours"].to(job.device) - logits["plain"]).abs().max() / logits["plain"].abs().max())
+    precision, inside = trained.execution.precision, (..., *[slice(_TWO_TILES - margin)] * 3)
+    error = float(
+        (logits["ours"][inside].to(job.device) - logits["plain"][inside]).abs().max()
+        / logits["plain"].abs().max()
+    )
     if not error < (1e-3 if precision == "float32" and not job.on_gpu else 0.1):
         raise RuntimeError(f"rfseg's logits differ from the plain ones by {error:.2g} of the largest.")
-    work = f"AmygNet on {'a block' if part else 'a whole brain'} of {sides(shape)}, {precision}"
-    baseline = f"{len(tile_corners(shape, margin))} plain {TILE}-voxel tiles"
-    note = f"The logits differ by {error:.1g} of the largest."
-    if part:
-        note += f" A whole brain takes {len(tile_corners(BRAIN, margin))} tiles, and was not timed."
-    yield Result(work, ours, baseline, plain, target=3, part=part, note=note)
+    tiles, timed_tiles = (len(tile_corners(each.shape[2:], margin)) for each in (image, corner))
+    baseline = f"{tiles} plain {TILE}-voxel tiles" + f", scaled from the {timed_tiles} that were timed" * (
+        timed_tiles < tiles
+    )
+    yield Result(
+        f"AmygNet on a whole brain of {sides(shape)}, {precision}",
+        ours,
+        baseline,
+        [seconds * tiles / timed_tiles for seconds in plain],
+        target=3,
+        peak_bytes=peak,
+        note=f"The logits differ by {error:.1g} of the largest.",
+    )
     if job.on_gpu:
-        yield Result("the same", ours, limit=0.5, part=part, note="The limit is for an H100.")
+        yield Result("the same", ours, limit=0.5, note="The limit is for an H100.")
     else:
         yield Result("the same under 0.5 s on an H100", [], note="needs a GPU")

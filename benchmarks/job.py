@@ -62,7 +62,6 @@ class Result:
         target: The least ratio of the baseline's median time to rfseg's.
         limit: The most seconds.
         condition: What else must be true, and `holds` whether it is.
-        part: Whether the work is less than the target names.
         figures: Further measurements, for the JSON file only.
     """
 
@@ -74,7 +73,6 @@ class Result:
     limit: float | None = None
     condition: str = ""
     holds: bool = True
-    part: bool = False
     peak_bytes: int | None = None
     note: str = ""
     figures: dict[str, Any] = field(default_factory=dict)
@@ -92,7 +90,7 @@ class Result:
         if not (self.target or self.limit or self.condition):
             return ""
         fast = (self.ratio or 0) >= (self.target or 0) and self.median <= (self.limit or self.median)
-        return ("met" if fast and self.holds else "missed") + " on this part" * self.part
+        return "met" if fast and self.holds else "missed"
 
 
 class NotMeasuredError(Exception):

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.accuracy import public_folder, train_auto
 from benchmarks.job import Job, NotMeasuredError, Result
 from benchmarks.processes import RFSEG, Usage, run, timed_command
 from rfseg.files import read_json, write_json
-from rfseg.run_folder import RunFolder
 from rfseg.tables import read_table
 from rfseg.workflows.cohort import Cohort, load_cohort
 
@@ -33,9 +33,9 @@ get_trainer_from_args("{_ID}", "{_CONFIGURATION}", "all", "{_TRAINER}", device=d
 def nnunet(job: Job) -> Iterator[Result]:
     import torch
 
-    if not (job.nnunet and job.data):
-        raise NotMeasuredError("needs --nnunet and --data")
-    cohort, programs = load_cohort("hippocampus", job.data), job.nnunet / "bin"
+    if not job.nnunet:
+        raise NotMeasuredError("needs --nnunet")
+    cohort, programs = load_cohort("hippocampus", public_folder(job, "hippocampus")), job.nnunet / "bin"
     variables = {f"nnUNet_{name}": job.scratch / name for name in ("raw", "preprocessed", "results")}
     write_raw(cohort, variables["nnUNet_raw"] / "Dataset004_Hippocampus")
     images, labels = _test_folders(job, cohort, "_0000")
@@ -73,19 +73,18 @@ def nnunet(job: Job) -> Iterator[Result]:
 def beside_nnunet(job: Job) -> Iterator[Result]:
     file = job.output / "nnunet.json"
     results = read_json(file)["results"] if file.is_file() else []
-    if not job.data or len(results) < 3:
-        raise NotMeasuredError("needs --data, and the row nnunet in the same folder")
+    if len(results) < 3:
+        raise NotMeasuredError("needs the row nnunet in the same folder")
     _, epoch, prediction = (Result(**each) for each in results)
     name, their_dice = prediction.figures["name"], prediction.figures["dice"]
-    cohort = load_cohort("hippocampus", job.data)
+    folder = public_folder(job, "hippocampus")
+    cohort = load_cohort("hippocampus", folder)
     if _test_cases(cohort) != prediction.figures["tested"]:
         raise RuntimeError("nnU-Net was tested on other cases. Measure the row nnunet again.")
     images, labels = _test_folders(job, cohort, "")
 
-    trained, minutes = RunFolder(job.scratch / "run"), epoch.median / _TRAINING_RATIO / 60
-    settings = ["--dataset", "hippocampus", "--dataset_dir", job.data, "--device", job.device]
-    words = [*RFSEG, "train", "auto", "--minutes", f"{minutes:.4f}", *settings, "--output_dir", trained.path]
-    training = run(words, job.new_folder())
+    minutes = epoch.median / _TRAINING_RATIO / 60
+    trained, training = train_auto(job, minutes, dataset="hippocampus", dataset_dir=folder)
     if sorted(trained.split().query("split == 'test'")["case"]) != _test_cases(cohort):
         raise RuntimeError("rfseg train chose another test split than nnU-Net was given.")
     predict = [*RFSEG, "predict", trained.path, "-i", images, "--device", job.device, "-o"]

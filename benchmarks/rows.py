@@ -33,6 +33,15 @@ GROUPS: dict[str, dict[str, tuple[object, ...]]] = {
         "score_100_speckle": ("large", "score_volume", "labels_speckle"),
         "report_study": ("large", "report_study"),
     },
+    "accuracy": {
+        "hc18_minute": ("accuracy", "public_set", "hc18_paper", 1, 0.975),
+        "hc18_best": ("accuracy", "public_set", "hc18_paper", 6, 0.980),
+        "hippocampus_minutes": ("accuracy", "public_set", "hippocampus", 5, 0.885),
+        "hippocampus_best": ("accuracy", "public_set", "hippocampus", 11, 0.895),
+        "auto_contours": ("accuracy", "synthetic_set", "shapes_b_contour", 1, 100),
+        "auto_vessels": ("accuracy", "synthetic_set", "vessels", 1, 100),
+        "auto_nuclei": ("accuracy", "synthetic_set", "nuclei", 1, 40),
+    },
     "peers": {"nnunet": ("nnunet", "nnunet"), "beside_nnunet": ("nnunet", "beside_nnunet")},
 }
 ROWS = {name: row for rows in GROUPS.values() for name, row in rows.items()}

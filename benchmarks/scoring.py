@@ -5,7 +5,6 @@ one-hot tensors that are made before its clock starts, except as a command.
 """
 
 import math
-import resource
 import statistics
 import sys
 from collections.abc import Iterator
@@ -15,9 +14,8 @@ import numpy as np
 import torch
 
 from benchmarks import masks
-from benchmarks.clocks import timed
+from benchmarks.clocks import peak_bytes, timed
 from benchmarks.job import Job, Result
-from benchmarks.launcher import BYTES_PER_UNIT
 from benchmarks.masks import BRAIN, ORGAN, SPACING, TOY, sides
 from benchmarks.processes import RFSEG, timed_command
 from rfseg.metrics import score_labels
@@ -71,7 +69,7 @@ def _beside_monai(job: Job, name: str, pair: masks.Pair, stray_share: float, tar
         found["ours"] = [[score.dice for score in scores], [score.assd for score in scores]]
 
     ours = timed(rfseg, job.device, 1 + job.repeats(5, 9))[1:]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_PER_UNIT  # before MONAI adds to it
+    peak = peak_bytes()  # before MONAI adds to it
 
     from monai.metrics import compute_average_surface_distance, compute_dice
 

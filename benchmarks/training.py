@@ -12,15 +12,15 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.baselines import steps_per_epoch, train_plain, train_stock_monai
-from benchmarks.clocks import TrainingClock, matmul_peak, timed
+from benchmarks.clocks import TrainingClock, matmul_peak
 from benchmarks.job import Job, NotMeasuredError, Result
 from rfseg.engine.execution import Execution
 from rfseg.resources import bundle_names, find_bundle
 from rfseg.run_folder import RunFolder
-from rfseg.workflows.components import build_components
+from rfseg.workflows.components import build_components, training_batches
 from rfseg.workflows.config import build_network, load_config, with_overrides
 from rfseg.workflows.plan import Plan, plan_run
-from rfseg.workflows.train import _fit
+from rfseg.workflows.train import fit_plan
 
 Trainer = Callable[[Plan, Path, TrainingClock], None]
 TOY_UNET = {"network_def#channels": [4, 8]}
@@ -40,7 +40,7 @@ def plan_for(job: Job, bundle: str, **settings: Any) -> Plan:
 
 def train_rfseg(plan: Plan, folder: Path, clock: TrainingClock) -> None:
     """The training stage of `rfseg train`, with the clock as a bundle's handler."""
-    _fit(RunFolder(folder), plan, replace(build_components(plan), handlers=[clock]))
+    fit_plan(RunFolder(folder), plan, replace(build_components(plan), handlers=[clock]))
 
 
 def unets_gpu(job: Job) -> Iterator[Result]:
@@ -88,25 +88,20 @@ def epoch_overhead(job: Job) -> Iterator[Result]:
     widths, side, count = job.sized(([4, 8], 32, 14), ([16, 32, 64, 96, 128], 96, 200))
     settings = {"dataset": "shapes_a", "count": count, "image_size": side, "network_def#channels": widths}
     planned = partial(plan_for, job, "unet_trf204", recipe="tuned", **settings)
-    plan, repeats = planned(), job.repeats(3, 9)
-    steps = steps_per_epoch(plan)
-    clock = _time(job, train_rfseg, plan, repeats, steps, True)
-
     plan = planned()
-    parts, case, batch = build_components(plan), plan.training[0], plan.settings.batch_size
-    assert batch
-    images, classes = (
-        torch.cat([each] * batch).to(job.device).float() for each in (case.image(), case.label())
-    )
+    parts, steps, batch = build_components(plan), steps_per_epoch(plan), plan.settings.batch_size
+    held = next(iter(training_batches(plan, parts.augmentation)))
+
+    plan.network.train()
 
     def bare_steps() -> None:
         for _ in range(steps):
             parts.optimizer.zero_grad()
-            parts.loss(plan.execution.forward(images, plan.network), classes).backward()
+            parts.loss(plan.execution.forward(held["image"], plan.network), held["label"]).backward()
             parts.optimizer.step()
 
-    plan.network.train()
-    bare = timed(bare_steps, job.device, repeats + 1)[1:]
+    clock = TrainingClock(job.device, job.repeats(5, 9), steps, True, bare_steps)
+    bare = clock.time(partial(train_rfseg, planned(), job.new_folder())).aside_seconds[1:]
     work = f"{steps} steps of {batch} at {side}x{side}, widths {widths[0]} to {widths[-1]}, tuned recipe"
     for name, seconds in (
         (f"an epoch of {work}, with validation and checkpoints", clock.laps),

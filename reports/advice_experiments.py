@@ -57,20 +57,13 @@ def shapes(folder: Path) -> Iterator[dict]:
 
 def unseen(folder: Path) -> Iterator[dict]:
     measure.NETWORKS, measure.PARAMETERS = NETWORKS, PARAMETERS
-    for draw in (noisy_outlines, thin_vessels, texture_only):
-        data = folder / draw.__name__
-
-        def write_case(rng: np.random.Generator, *paths: Path, draw=draw) -> None:
-            image, mask = draw(rng)
-            for pixels, path in zip((np.clip(110 + 30 * image, 0, 255), mask), paths, strict=True):
-                Image.fromarray(pixels.astype(np.uint8)).save(path)
-
-        if not data.exists():
-            write_set(data, {"name": draw.__name__, "labels": {1: "object"}}, COUNT, 0, ".png", write_case)
-        advice = recommend(data, measure=True, runs=folder / f"{draw.__name__}-runs")
+    for name in ("noisy_outlines", "vessels", "texture_only"):
+        if not (folder / name).exists():
+            _write_unseen(name, folder / name)
+        advice = recommend(folder / name, measure=True, runs=folder / f"{name}-runs")
         for field, dice in zip(advice.measured.fields, advice.measured.dice, strict=True):
             yield {
-                "dataset": draw.__name__,
+                "dataset": name,
                 "advice": advice.trf,
                 "paper_rule": advice.deciding.paper_rule_trf,
                 "saturation": advice.measured.saturation,
@@ -79,18 +72,23 @@ def unseen(folder: Path) -> Iterator[dict]:
             }
 
 
+def _write_unseen(name: str, folder: Path) -> Path:
+    if name == "vessels":
+        return write_synthetic(name, folder, COUNT, SIDE)
+
+    def write_case(rng: np.random.Generator, *paths: Path) -> None:
+        image, mask = {"noisy_outlines": noisy_outlines, "texture_only": texture_only}[name](rng)
+        for pixels, path in zip((np.clip(110 + 30 * image, 0, 255), mask), paths, strict=True):
+            Image.fromarray(pixels.astype(np.uint8)).save(path)
+
+    return write_set(folder, {"name": name, "labels": {1: "object"}}, COUNT, 0, ".png", write_case)
+
+
 def noisy_outlines(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A blob seen only by its outline, a third of which is missing, in noise."""
     mask = _blob(rng)
     outline = mask & ~ndimage.binary_erosion(mask, iterations=2)
     return 2.5 * (outline & (_smooth_noise(rng, 3) > -0.43)) + rng.normal(size=mask.shape), mask
-
-
-def thin_vessels(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Long winding lines about 2 pixels wide, among unlabelled short ones that are as bright."""
-    vessels, stubs = _lines(rng, 2, 54), _lines(rng, 5, 6)
-    drawn = ndimage.gaussian_filter(1.0 * (vessels | stubs), 0.5)
-    return 3 * drawn + 0.6 * rng.normal(size=drawn.shape), vessels
 
 
 def texture_only(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -109,16 +107,6 @@ def _blob(rng: np.random.Generator) -> np.ndarray:
     angle = np.arctan2(rows, columns)
     wobble = sum(0.1 * np.cos(order * angle + rng.uniform(0, 2 * np.pi)) for order in (2, 3))
     return np.hypot(rows, columns) < rng.uniform(0.2, 0.28) * SIDE * (1 + wobble)
-
-
-def _lines(rng: np.random.Generator, count: int, length: int) -> np.ndarray:
-    canvas = np.zeros((SIDE, SIDE), bool)
-    for _ in range(count):
-        heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, 0.08, 2 * length))
-        path = np.cumsum([np.sin(heading), np.cos(heading)], axis=1) / 2
-        points = np.rint(path - path[:, [length]] + rng.uniform(8, SIDE - 8, (2, 1))).astype(int)
-        canvas[tuple(points[:, ((points >= 0) & (points < SIDE)).all(0)])] = True
-    return ndimage.binary_dilation(canvas, np.ones((2, 2)))
 
 
 if __name__ == "__main__":

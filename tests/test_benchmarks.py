@@ -12,7 +12,7 @@ def test_rows_run_and_join_one_table(tmp_path, monkeypatch):
     from benchmarks.worker import describe_machine, measure_row
 
     output, machine = tmp_path / "results", describe_machine("cpu")
-    for row in "unets_gpu", "score_organ", "nnunet":
+    for row in "unets_gpu", "epoch_overhead", "score_organ", "nnunet", "hc18_minute":
         record = {"row": row, "size": "toy", "machine": machine, "state": "", "results": []}
         measure_row(row, Job("toy", "cpu", 2, output, tmp_path / "inputs", tmp_path), record)
     monkeypatch.setattr(command, "_machine", lambda device: machine)  # spares a second import of torch
@@ -22,10 +22,12 @@ def test_rows_run_and_join_one_table(tmp_path, monkeypatch):
     plain, stock, _ = read_json(output / "unets_gpu.json")["results"]
     assert (plain["baseline"], stock["baseline"]) == ("plain", "stock MONAI")
     assert len(plain["seconds"]) == len(stock["baseline_seconds"]) == 2
+    epoch, _ = read_json(output / "epoch_overhead.json")["results"]
+    assert len(epoch["seconds"]) == len(epoch["baseline_seconds"]) == 2
     # This process holds torch, and the command does not.
     assert 1e7 < read_json(output / "manifest.json")["results"][0]["peak_bytes"] < 2e8
     table = (output / "results.md").read_text()
-    for words in "| stock MONAI |", "| MONAI |", "`rfseg manifest`", "not measured: needs --nnunet":
+    for words in "| stock MONAI |", "| MONAI |", "`rfseg manifest`", "needs --nnunet", "needs --data":
         assert words in table
 
     twice = {"work": "", "seconds": [1, 2, 9], "baseline_seconds": [4]}

@@ -7,13 +7,13 @@ import typer
 
 
 def synth(
-    name: Annotated[str, typer.Argument(help="shapes_{a,b}[_large][_contour], nuclei, bricks or cohort.")],
+    name: Annotated[
+        str, typer.Argument(help="shapes_{a,b}[_large][_contour], vessels, nuclei, bricks or cohort.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
-    count: Annotated[
-        int | None, typer.Option(help="Cases: by default 1000 for shapes, 40 for nuclei, 14 for a cohort.")
-    ] = None,
+    count: Annotated[int | None, typer.Option(help="The number of cases; by default the set's own.")] = None,
     image_size: Annotated[
-        int | None, typer.Option("--image_size", help="The side: by default 576 for shapes, 64 for nuclei.")
+        int | None, typer.Option("--image_size", help="The side in pixels; by default the set's own.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other cases.")] = 0,
     image: Annotated[Path | None, typer.Option(help="For a cohort: the volume to deform.")] = None,

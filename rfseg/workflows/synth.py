@@ -25,8 +25,8 @@ def synth(
     Args:
         name: A set in `SYNTHETIC_SETS`, or "cohort" for subjects made by deforming one labelled volume.
         output: A folder that does not hold a set already.
-        count: The number of cases: by default 1000 for shapes, 40 for nuclei and 14 for a cohort.
-        image_size: The side in pixels: by default 576 for shapes and 64 for nuclei.
+        count: The number of cases. docs/synthetic.md gives each set's default.
+        image_size: The side in pixels, likewise.
         seed: Another seed gives other cases.
         image: The cohort's scan.
         label: Its mask.

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rfseg.bundle_file import config_text
+from rfseg.bundle_file import config_text, write_bundle
 from rfseg.data.prepared import prepare_cases
 from rfseg.engine import ranks
 from rfseg.engine.batches import Stacks, ValidationBatches
@@ -23,7 +23,6 @@ from rfseg.workflows.auto import auto_config
 from rfseg.workflows.cohort import Cohort
 from rfseg.workflows.components import build_components, training_batches, validation_inferer
 from rfseg.workflows.config import load_config, with_overrides
-from rfseg.workflows.design import write_bundle
 from rfseg.workflows.evaluate import evaluate
 from rfseg.workflows.plan import Plan, plan_run
 from rfseg.workflows.record import claim, default_folder, describe
@@ -86,7 +85,7 @@ def train_config(
             return run.finished
 
         with ranks.joined(plan.execution.device):
-            history = None if ranks.from_first(take_folder) else _fit(run, plan, components)
+            history = None if ranks.from_first(take_folder) else fit_plan(run, plan, components)
         # One process scores, so each test case counts once however many have trained.
         if ranks.rank() > 0:
             return run
@@ -117,7 +116,8 @@ def _announce(run: RunFolder, plan: Plan) -> None:
     )
 
 
-def _fit(run: RunFolder, plan: Plan, components: Components) -> History:
+def fit_plan(run: RunFolder, plan: Plan, components: Components) -> History:
+    """The training stage alone, in a folder that the caller holds."""
     settings, execution = plan.settings, plan.execution
     assert settings.epochs
     _announce(run, plan)

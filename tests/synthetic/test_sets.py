@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from typer.testing import CliRunner
 
 from rfseg.cli import app
 from rfseg.data.dataset import open_dataset
 from rfseg.data.synthetic import SYNTHETIC_SETS, cached_synthetic, sets, write_synthetic
+from rfseg.data.synthetic.vessels import draw_vessels
 from rfseg.errors import RfsegError
 from rfseg.workflows.synth import synth
 
@@ -44,6 +46,14 @@ def test_a_case_depends_on_the_seed_and_its_index_alone(tmp_path):
     assert not set(other.values()) & set(more.values())
 
 
+def test_vessels_are_thin_bright_and_not_all_that_is_bright():
+    image, mask = draw_vessels(192, np.random.default_rng(0))
+    assert ndimage.binary_erosion(mask, np.ones((3, 3))).sum() < 0.2 * mask.sum()
+    assert image[mask == 1].mean() > image[mask == 0].mean() + 50
+    stubs = (ndimage.uniform_filter(image, 2) > 170) & ~ndimage.binary_dilation(mask, iterations=2)
+    assert stubs.sum() > 0.05 * mask.sum()
+
+
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "manifest.csv").write_text("mine")
     with pytest.raises(RfsegError, match=r"already holds manifest\.csv"):
@@ -55,7 +65,7 @@ def test_an_interrupted_set_leaves_nothing(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(sets, "draw_shapes", interrupt)
+    monkeypatch.setattr(Image.Image, "save", interrupt)
     with pytest.raises(KeyboardInterrupt):
         write_synthetic("shapes_a", tmp_path)
     assert not list(tmp_path.iterdir())
@@ -82,11 +92,11 @@ def test_bad_requests_name_their_cause(name, options, message, tmp_path):
 
 
 def test_the_cache_draws_a_set_once_for_callers_that_start_together(monkeypatch):
-    calls, draw = [], sets.draw_shapes
-    monkeypatch.setattr(sets, "draw_shapes", lambda *arguments: calls.append(1) or draw(*arguments))
+    calls, write = [], sets.write_set
+    monkeypatch.setattr(sets, "write_set", lambda *arguments: calls.append(1) or write(*arguments))
     with ThreadPoolExecutor(4) as pool:
         paths = set(pool.map(lambda _: cached_synthetic("shapes_a", 5, 32, seed=7), range(4)))
-    assert (len(paths), len(calls)) == (1, 5)
+    assert (len(paths), len(calls)) == (1, 1)
     assert cached_synthetic("shapes_a", 5, 32, seed=8) not in paths
 
 
