@@ -1,9 +1,15 @@
-"""The text of a bundle: its settings, its network and one call into the workflows."""
+"""A bundle's file: its settings, its network and one call into the workflows."""
 
 import json
 import re
+import shutil
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+from rfseg.errors import RfsegError
+from rfseg.files import write_text
+from rfseg.resources import BUNDLES
 
 _LISTED_SETTINGS = {
     "dataset": None,
@@ -23,6 +29,7 @@ _LISTED_SETTINGS = {
     "out_channels": 1,
 }
 _REPLACEABLE_PARTS: dict[str, Any] = {"loss": None, "optimizer": None, "augmentation": None, "handlers": []}
+_COMPANIONS = ("metadata.json", "logging.conf")
 
 
 def unet_definition(spatial_dims: int, channels: list[int], kernel_size: Any, **more: Any) -> dict[str, Any]:
@@ -55,3 +62,22 @@ def config_text(config: Mapping[str, Any]) -> str:
     text = json.dumps(config, indent=2)
     # A list of numbers reads best on one line.
     return re.sub(r"\[\n[\s\d.,]*\]", lambda numbers: json.dumps(json.loads(numbers[0])), text) + "\n"
+
+
+def write_bundle(path: Path, text: str, overwrite: bool = False) -> None:
+    """Write a bundle and, unless they are there, the two files that MONAI's runner looks for beside it.
+
+    A different file at `path` is refused unless `overwrite` is set.
+    """
+    check_bundle_target(path, text, overwrite)
+    write_text(path, text)
+    for name in _COMPANIONS:
+        if not path.with_name(name).exists():
+            shutil.copyfile(BUNDLES / name, path.with_name(name))
+
+
+def check_bundle_target(path: Path, text: str, overwrite: bool) -> None:
+    if path.suffix.lower() != ".json" or path.name in _COMPANIONS or path.is_dir():
+        raise RfsegError(f"{path} cannot be a bundle. Name a JSON file of its own, such as my_unet.json.")
+    if path.exists() and not overwrite and path.read_bytes().splitlines() != text.encode().splitlines():
+        raise RfsegError(f"{path} exists and holds something else. Name another file, or give --overwrite.")

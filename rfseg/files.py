@@ -34,6 +34,11 @@ def remove_leftovers(folder: Path) -> None:
         leftover.unlink()
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
@@ -60,3 +65,8 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("RFSEG_CACHE") or shared / "rfseg").expanduser().absolute()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def expanded(path: str | Path) -> Path:
+    """With a leading `~` as the home folder. `Path.expanduser` raises on a name like `~scans`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -1,7 +1,6 @@
 """`--SETTING VALUE` pairs from a command line, read as MONAI's runner reads them."""
 
 import json
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,12 +27,6 @@ def parse_options(words: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         text = text if equals else waiting.pop(0)
         options[name] = text if name in TEXT_SETTINGS else _value(text)
     return options, strays
-
-
-def in_monai_runner() -> bool:
-    """Whether this process is `python -m monai.bundle`, so that `sys.argv` holds a bundle's options."""
-    module = getattr(sys.modules["__main__"], "__spec__", None)
-    return module is not None and module.name == "monai.bundle.__main__"
 
 
 def _value(text: str) -> Any:

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,9 @@ from rfseg.tables import read_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+RunPath = str | os.PathLike[str]
+"""A run's path, or its `RunFolder`."""
 
 FORMAT = 1
 RECORD_KEYS = (
@@ -35,7 +38,7 @@ RECORD_KEYS = (
 class RunFolder:
     """One run's folder. It holds all that prediction and reports need, and may be moved."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: RunPath) -> None:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.json"
         self.bundle_folder = self.path / "bundle"
@@ -104,21 +107,32 @@ class RunFolder:
         for path in self.contents():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Hold the folder against other processes. The system frees the lock of one that dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise RfsegError(
-                f"Another process is writing {self.path}. Wait for it, or choose another output_dir."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        """Hold the folder against other processes."""
+        busy = RfsegError(
+            f"Another process is writing {self.path}. Wait for it, or choose another output_dir."
+        )
+        return holding(self.path / ".lock", busy)
+
+
+@contextmanager
+def holding(lock_file: Path, busy: RfsegError, patience: float = 0) -> Iterator[None]:
+    """Hold a lock, or raise `busy` after `patience` seconds. The system frees that of a process that dies."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(patience)
+    except Timeout:
+        raise busy from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_run(file_names: Collection[str]) -> bool:
+    """Whether a folder with these files is a run's."""
+    return "config.json" in file_names and "split.csv" in file_names
 
 
 def find_runs(paths: Iterable[str | Path]) -> list[RunFolder]:
@@ -128,7 +142,7 @@ def find_runs(paths: Iterable[str | Path]) -> list[RunFolder]:
         found = []
         for folder, subfolders, files in os.walk(path.expanduser()):
             subfolders.sort()
-            if "config.json" in files and "split.csv" in files:
+            if is_run(files):
                 found.append(RunFolder(folder))
                 subfolders.clear()
         if not found:

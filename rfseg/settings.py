@@ -22,10 +22,12 @@ LARGEST_SIDE = 4096
 _SHORT_PRECISIONS = {"fp32": "float32", "32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 
-def _as_axes(value: Any) -> Any:
-    if isinstance(value, str):
-        return re.split(r"[,x\s]+", value.strip("[]() "))
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_axes(value: Any) -> Any:
+    return re.split(r"[,x\s]+", value.strip("[]() ")) if isinstance(value, str) else as_list(value)
 
 
 Count = Annotated[int, Field(ge=1)]
@@ -35,6 +37,7 @@ Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 Sides = Annotated[tuple[Side, ...], BeforeValidator(_as_axes), Field(min_length=1, max_length=3)]
 Spacing = Annotated[tuple[Positive, ...], BeforeValidator(_as_axes), Field(min_length=1, max_length=3)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+SliceAxis = Literal["sagittal", "coronal", "axial", 0, 1, 2]
 Precision = Annotated[
     Literal["auto", "float32", "bfloat16", "float16"],
     BeforeValidator(lambda value: _SHORT_PRECISIONS.get(str(value), value)),
@@ -59,7 +62,7 @@ class Settings(BaseModel):
 
     image_size: Sides | None = Field(None, description="resize every image to this: 96, or 96,128")
     spacing: Spacing | None = Field(None, description="resample every image to these millimetres")
-    slice_axis: Literal["sagittal", "coronal", "axial", 0, 1, 2] | None = Field(
+    slice_axis: SliceAxis | None = Field(
         None, description="the axis along which a 2D network takes slices of a volume"
     )
 
@@ -106,8 +109,8 @@ TEXT_SETTINGS = ("dataset", "dataset_dir", "output_dir", "patient")
 """Taken from a command line as typed: never read as a number or as one of MONAI's expressions."""
 
 
-def read_settings(values: Mapping[str, Any]) -> Settings:
-    """Validate settings, and name every one that is wrong."""
+def read_settings(values: Mapping[str, Any], *also_known: str) -> Settings:
+    """Validate settings, and name every one that is wrong. `also_known` names are suggested too."""
     try:
         return Settings(**values)
     except ValidationError as error:
@@ -115,7 +118,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         for problem in error.errors():
             name = str(problem["loc"][0])
             if name not in Settings.model_fields:
-                problems[name] = unknown_setting(name)
+                problems[name] = unknown_setting(name, *also_known)
                 continue
             reason = problem["msg"].removeprefix("Value error, ")
             meaning = Settings.model_fields[name].description

@@ -12,7 +12,7 @@ from rfseg.advice.grid import MOST_DICE_LOST, coarsest_faithful, surviving_dice
 from rfseg.advice.recommendation import SMALLEST_FIELD
 from rfseg.advice.source import Source
 from rfseg.bundle_file import unet_definition
-from rfseg.data.preparation import ANATOMICAL_AXES
+from rfseg.data.preparation import ANATOMICAL_AXES, patch_within
 from rfseg.errors import RfsegError
 from rfseg.settings import Settings, per_axis
 
@@ -170,11 +170,7 @@ def _levels(
 def _patch(shape: np.ndarray, field: np.ndarray, step: np.ndarray) -> list[int]:
     """The usual image, or a part that holds the field."""
     size = np.minimum(shape, np.maximum(field, _SMALLEST_PATCH[len(shape)]))
-    size = step * np.maximum(np.rint(size / step), 1)
-    while size.prod() > MOST_PIXELS_IN_A_PATCH[len(size)] and (size > step).any():
-        longest = np.argmax(np.where(size > step, size, 0))
-        size[longest] -= step[longest]
-    return list(size.astype(int).tolist())
+    return patch_within(size, step, MOST_PIXELS_IN_A_PATCH[len(size)])
 
 
 def _text(sizes: Sequence[float] | np.ndarray) -> str:

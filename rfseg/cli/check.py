@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rfseg.cli.manifest import Patient
+from rfseg.cli._text import AsJson, Patient, TrustImageHeader
 
 
 def check(
@@ -16,13 +16,10 @@ def check(
         Path | None, typer.Option("--dataset_dir", help="Where a named set's files are.")
     ] = None,
     patient: Patient = None,
-    trust_image_header: Annotated[
-        bool,
-        typer.Option("--trust_image_header", help="Lay masks of the right shape on their images' grids."),
-    ] = False,
+    trust_image_header: TrustImageHeader = False,
     sheet: Annotated[Path | None, typer.Option(help="Draw overlays in this PNG or PDF.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the sheet if it exists.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List every problem in a data set, then summarise it. Exits with 1 if any would stop a run."""
     from rfseg.workflows.check import check

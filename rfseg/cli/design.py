@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from rfseg.cli._text import AsJson, numbers
 from rfseg.errors import RfsegError
 
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
@@ -32,13 +33,14 @@ def design(
         str | None, typer.Option("--image_size", metavar="N", help="The size to resize images to.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file of the same name.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Write a runnable bundle: the cheapest U-Net with a given receptive field and size."""
     from rfseg.workflows.design import design
 
-    fields = _numbers("trf", trf), _numbers("family", family)
-    designs = design(output, _count(parameters), *fields, spatial_dims, spacing, image_size, overwrite)
+    field = None if trf is None else numbers("--trf", trf, float)
+    fields = None if family is None else numbers("--family", family, float)
+    designs = design(output, _count(parameters), field, fields, spatial_dims, spacing, image_size, overwrite)
     unit = "mm" if spacing else "px"
     if as_json:
         rows = [{"path": str(path), **asdict(found)} for path, found in designs.items()]
@@ -50,13 +52,6 @@ def design(
             f"{found.parameters:,} parameters, {found.flops:,.0f} FLOPs a pixel\n"
             f"  widths {found.network_def['channels']}, kernels {found.network_def['kernel_size']}"
         )
-
-
-def _numbers(name: str, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in re.split(r"[,x\s]+", text.strip("[]() "))]
-    except ValueError:
-        raise RfsegError(f"{name} cannot be '{text}'. Give numbers, with commas between them.") from None
 
 
 def _count(text: str) -> int:

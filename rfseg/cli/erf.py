@@ -1,7 +1,6 @@
 """`rfseg erf`."""
 
 import json
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rfseg.errors import RfsegError
+from rfseg.cli._text import AsJson, numbers
 
 
 def erf(
@@ -32,11 +31,12 @@ def erf(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace pictures of the same name.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure and draw the effective receptive field of a run, before and after training."""
-    point, values = _numbers("--at", at, int), _numbers("--labels", labels, int)
-    sizes = _numbers("--spacing", spacing, float)
+    point = numbers("--at", at, int) if at else None
+    values = numbers("--labels", labels, int) if labels else None
+    sizes = numbers("--spacing", spacing, float) if spacing else None
     settings = {"device": device} | ({"tile_size": tile_size} if tile_size else {})
     # Some networks print as they are built.
     with redirect_stdout(sys.stderr):
@@ -44,14 +44,6 @@ def erf(
 
         found = erf(run, input or None, point, output, values, sizes, overwrite, **settings)
     typer.echo(json.dumps(found, allow_nan=False) if as_json else _text(found))
-
-
-def _numbers(option: str, text: str, kind: type) -> list[Any] | None:
-    try:
-        return [kind(part) for part in re.split(r"[,\s]+", text.strip("[]() "))] if text else None
-    except ValueError:
-        wanted = "whole numbers" if kind is int else "numbers"
-        raise RfsegError(f"{option} cannot be '{text}'. Give {wanted}, with commas between them.") from None
 
 
 def _text(found: dict[str, Any]) -> str:

@@ -5,13 +5,7 @@ from typing import Annotated
 
 import typer
 
-Patient = Annotated[
-    str | None,
-    typer.Option(
-        help="A pattern whose group is the patient, such as '^([^_]+)_'; a CSV of names and patients; "
-        "'folder'; or 'file'."
-    ),
-]
+from rfseg.cli._text import Patient
 
 
 def manifest(

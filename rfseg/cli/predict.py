@@ -40,7 +40,8 @@ def predict(
     millimetres = read_settings({"spacing": spacing}).spacing
     optional = {"test_flips": test_flips, "remove_isolated": remove_isolated, "tile_size": tile_size}
 
-    from rfseg.workflows.predict import VOLUMES, predict
+    from rfseg.workflows.predict import predict
+    from rfseg.workflows.prediction_jobs import VOLUMES
 
     result = predict(
         runs,

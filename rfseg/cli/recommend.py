@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rfseg.cli._text import AsJson, Patient, TrustImageHeader
+
 if TYPE_CHECKING:
     from rfseg.advice.recommendation import Recommendation
 
@@ -26,14 +28,12 @@ def recommend(
     ] = False,
     runs: Annotated[Path | None, typer.Option(help="Their folder; by default under runs/.")] = None,
     epochs: Annotated[int | None, typer.Option(help="For each of those networks.")] = None,
-    patient: Annotated[str | None, typer.Option(help="As in training: a pattern, or 'file'.")] = None,
-    trust_image_header: Annotated[
-        bool, typer.Option("--trust_image_header", help="Put each mask on its image's grid, as it is.")
-    ] = False,
+    patient: Patient = None,
+    trust_image_header: TrustImageHeader = False,
     split_seed: Annotated[int, typer.Option("--split_seed", help="Decides the training split.")] = 0,
     count: Annotated[int | None, typer.Option(help="The number of cases in a synthetic set.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a bundle of that name.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Find the receptive field that a data set needs, say why, and write a bundle that has it."""
     from rfseg.workflows.recommend import recommend

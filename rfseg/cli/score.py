@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rfseg.cli._text import aligned, numbers
 from rfseg.errors import RfsegError
 
 _SHOWN = ("dice", "assd", "hd95", "surface_dice")
@@ -39,10 +40,10 @@ def score(
 ) -> None:
     """Score masks from any tool against their references."""
     settings: dict[str, Any] = {
-        "labels": _numbers("--labels", labels, int) if labels else None,
-        "groups": [_numbers("--group", text, int) for text in group or ()],
+        "labels": numbers("--labels", labels, int) if labels else None,
+        "groups": [numbers("--group", text, int) for text in group or ()],
         "unions": dict(_named("--union", text) for text in union or ()),
-        "spacing": _numbers("--spacing", spacing, float) if spacing else None,
+        "spacing": numbers("--spacing", spacing, float) if spacing else None,
         "segments": dict(map(_segment, segment or ())),
     }
     from rfseg.workflows.score import score
@@ -61,17 +62,9 @@ def score(
     typer.echo(json.dumps(summary, allow_nan=False) if as_json else f"{_text(summary)}\nWrote {output}")
 
 
-def _numbers(option: str, text: str, kind: type) -> list[Any]:
-    try:
-        return [kind(part) for part in text.split(",")]
-    except ValueError:
-        example = "1,2" if kind is int else "0.5,0.5"
-        raise RfsegError(f"{option} has '{text}'. Give numbers between commas, such as {example}.") from None
-
-
 def _named(option: str, text: str) -> tuple[str, list[int]]:
-    name, _, numbers = text.rpartition("=")
-    return name or numbers.replace(",", "+"), _numbers(option, numbers, int)
+    name, _, values = text.rpartition("=")
+    return name or values.replace(",", "+"), numbers(option, values, int)
 
 
 def _segment(text: str) -> tuple[str, int]:
@@ -90,9 +83,7 @@ def _text(summary: dict[str, Any]) -> str:
     for name, part in parts.items():
         means = [_mean(part[measure], part["intervals"][measure]) for measure in _SHOWN]
         rows.append([name, *means, part["unit"] or "mixed", *map(str, part["counts"].values())])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([f"Cases: {summary['cases']}. Means, with 95% intervals over cases:", *lines])
+    return f"Cases: {summary['cases']}. Means, with 95% intervals over cases:\n{aligned(rows)}"
 
 
 def _mean(value: float | None, interval: list[float] | None) -> str:

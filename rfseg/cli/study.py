@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rfseg.cli._text import aligned
 from rfseg.errors import RfsegError
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def _print_plan(planned: "Study", as_json: bool) -> None:
         typer.echo(json.dumps({"folder": str(planned.folder), "runs": runs}))
         return
     rows = [(run.name, _options(run.settings)) for run in planned.runs]
-    _print_rows(rows)
+    typer.echo(aligned(rows))
     typer.echo(f"{len(rows)} run(s) in {planned.folder}")
 
 
@@ -84,10 +85,5 @@ def _print_states(states: "list[RunState]", as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps({"counts": counts, "runs": list(map(vars, states))}, default=os.fspath))
         return
-    _print_rows([(run.name, f"{run.state:11}  {run.detail}") for run in states])
+    typer.echo(aligned([(run.name, run.state, run.detail) for run in states]))
     typer.echo(", ".join(f"{count} {state}" for state, count in counts.items()))
-
-
-def _print_rows(rows: list[tuple[str, str]]) -> None:
-    width = max(len(name) for name, _ in rows)
-    typer.echo("\n".join(f"{name:{width}}  {text}".rstrip() for name, text in rows))

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from rfseg.cli._text import AsJson, aligned
+
 
 def trf(
     config: Annotated[str, typer.Argument(help="A bundle's name, a config with a network_def, or a run.")],
@@ -18,7 +20,7 @@ def trf(
     in_channels: Annotated[
         int | None, typer.Option("--in_channels", min=1, help="By default the network's own.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the exact theoretical receptive field of any network, layer by layer."""
     # Some networks print as they are built.
@@ -29,8 +31,8 @@ def trf(
     typer.echo(json.dumps(field) if as_json else f"{_table(field)}\n\n{_summary(field)}")
 
 
-def _sides(numbers: Sequence[float] | None) -> str:
-    return " x ".join(f"{number:g}" for number in numbers) if numbers else "-"
+def _sides(sizes: Sequence[float] | None) -> str:
+    return " x ".join(f"{size:g}" for size in sizes) if sizes else "-"
 
 
 def _table(field: dict[str, Any]) -> str:
@@ -50,9 +52,7 @@ def _table(field: dict[str, Any]) -> str:
         counts = f"{layer['parameters']:,}", f"{layer['flops'] / 1e6:,.1f}"
         sizes = map(_sides, (layer["largest"], layer["largest_mm"]))
         rows.append([layer["name"], kind, _sides(layer["output_shape"]), *counts, *sizes][: len(rows[0])])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ([*map(str.ljust, row[:2], widths), *map(str.rjust, row[2:], widths[2:])] for row in rows)
-    return "\n".join("  ".join(line) for line in lines)
+    return aligned(rows, 2)
 
 
 def _summary(field: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """Opening a data set from whatever names it: a shipped description, a manifest, a description or a folder."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +9,15 @@ from rfseg.data.folders import open_folder, with_shipped_description
 from rfseg.data.manifest import add_spacings, read_manifest
 from rfseg.data.patients import apply_split_ranges, assign_patients
 from rfseg.data.problems import some
+from rfseg.data.sheets import TABLE_SUFFIXES
 from rfseg.errors import RfsegError, did_you_mean
+from rfseg.files import expanded
 from rfseg.resources import DESCRIPTIONS, description_names
 
 __all__ = ["Case", "Dataset", "description_of", "open_dataset"]
 
 MANIFEST = "manifest.csv"
 _YAML = (".yaml", ".yml")
-_TABLES = (".csv", ".tsv", ".txt")
 
 
 def open_dataset(
@@ -125,17 +125,13 @@ def _with_patients(found: Dataset, patient: str | None, base: Path) -> Dataset:
     return found
 
 
-def _expanded(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path raises on a name like ~scans)
-
-
 def _folder(path: Path) -> Path:
-    if not _expanded(path).is_dir():
+    if not expanded(path).is_dir():
         raise RfsegError(
             f"{path} is not a folder. dataset_dir takes the folder that holds the scans; a manifest or a "
             "description goes in dataset."
         )
-    return _expanded(path).resolve()
+    return expanded(path).resolve()
 
 
 def _source(dataset: str | Path | None, root: Path | None) -> Path:
@@ -143,7 +139,7 @@ def _source(dataset: str | Path | None, root: Path | None) -> Path:
         if root is None:
             raise RfsegError("No data is named. Set 'dataset' or 'dataset_dir'.")
         return root
-    path = _expanded(dataset)
+    path = expanded(dataset).absolute()
     if str(dataset) in description_names() and (root or not path.is_dir()):
         path = DESCRIPTIONS / f"{dataset}.yaml"
     if not path.exists():
@@ -159,6 +155,6 @@ def _source(dataset: str | Path | None, root: Path | None) -> Path:
         if root not in (None, path.resolve()):
             raise RfsegError(f"'dataset' is the folder {path}, but 'dataset_dir' is {root}. Give only one.")
         return path.resolve()
-    if path.suffix.lower() not in _TABLES + _YAML:
+    if path.suffix.lower() not in TABLE_SUFFIXES + _YAML:
         raise RfsegError(f"{path} is no manifest or description. Give a CSV file, a YAML file or a folder.")
     return path.parent.resolve() / path.name

@@ -17,7 +17,7 @@ from rfseg.files import atomic_path, cache_folder, fingerprint, read_json, write
 
 ARRAYS = ("image", "label")
 _BLOCK = 2**18
-_READERS = ("formats/*", "alignment", "decoded", "masks", "outlines", "pairs", "reading", "scan")
+_READERS = ("formats/*", "alignment", "decoded", "masks/*", "outlines", "pairs", "reading", "scan")
 
 
 @dataclass(frozen=True)

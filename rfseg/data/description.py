@@ -10,12 +10,9 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rfseg.errors import RfsegError, did_you_mean
+from rfseg.settings import SliceAxis, as_list
 
 MAX_BYTES = 2**20
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _as_word(value: Any) -> Any:
@@ -29,9 +26,8 @@ def _as_path(value: Any) -> Any:
 
 
 PathText = Annotated[str, BeforeValidator(_as_path)]
-PathList = Annotated[list[PathText], BeforeValidator(_as_list)]
+PathList = Annotated[list[PathText], BeforeValidator(as_list)]
 Modality = Literal["mri", "ct", "ultrasound", "other"]
-SliceAxis = Literal["sagittal", "coronal", "axial", 0, 1, 2]
 
 
 class _Strict(BaseModel):
@@ -80,18 +76,18 @@ class Description(_Strict):
 
     manifest: PathText | None = None
     """A CSV, relative to the description."""
-    files: Annotated[list[FileRule], BeforeValidator(_as_list)] = []
+    files: Annotated[list[FileRule], BeforeValidator(as_list)] = []
     skip: PathList = []
     """Names of folders that hold nothing to train on."""
     spacing_table: SpacingTable | None = None
 
     labels: dict[int, str] = {}
     """Names, by value in the files. When empty, the masks say which values there are."""
-    background: Annotated[list[str], BeforeValidator(_as_list)] = []
+    background: Annotated[list[str], BeforeValidator(as_list)] = []
     """Slicer segments or `#rrggbb` colours to read as 0. Names under the value 0 in `labels` go here too."""
     pairs: list[tuple[int, int]] = []
     """Left and right values, which a flip must swap."""
-    unscored: Annotated[list[int], BeforeValidator(_as_list)] = []
+    unscored: Annotated[list[int], BeforeValidator(as_list)] = []
     modality: Annotated[Modality | None, BeforeValidator(_as_word)] = None
     slice_axis: Annotated[SliceAxis | None, BeforeValidator(_as_word)] = None
     fill_outlines: bool = False
@@ -115,7 +111,7 @@ class Description(_Strict):
         if len(labels) < len(content["labels"]):
             raise ValueError("'labels' has a value twice. Give each once.")
         names = labels.pop(0, None) or []
-        background = [*_as_list(content.get("background") or []), *_as_list(names)]
+        background = [*as_list(content.get("background") or []), *as_list(names)]
         return content | {"labels": labels, "background": background}
 
     @model_validator(mode="after")

@@ -15,6 +15,7 @@ from rfseg.data.names import stem
 from rfseg.data.problems import Problem, some
 from rfseg.data.sheets import Row, column_key, read_sheet
 from rfseg.errors import RfsegError
+from rfseg.files import expanded
 from rfseg.tables import write_table
 
 _TITLES = {
@@ -156,7 +157,7 @@ def _locate(text: str, root: Path) -> Path:
     """The first reading of a path that exists: Windows writes backslashes, and macOS decomposes accents."""
     slashed = text.strip('"').replace("\\", "/")
     spellings = [slashed, text, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
-    for spelling in dict.fromkeys([*spellings, os.path.expanduser(slashed)]):  # noqa: PTH111 (Path raises)
+    for spelling in dict.fromkeys([*spellings, str(expanded(slashed))]):
         if os.path.exists(root / spelling):  # noqa: PTH110 (Path raises on long names)
             return root / spelling
     return Path(slashed) if PureWindowsPath(text).drive else root / slashed

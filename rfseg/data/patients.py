@@ -9,7 +9,7 @@ from pathlib import Path
 from rfseg.data.cases import SPLIT_WORDS, Case, Dataset, folded, varying_parts, words
 from rfseg.data.names import stem
 from rfseg.data.problems import Problem, some
-from rfseg.data.sheets import read_sheet
+from rfseg.data.sheets import TABLE_SUFFIXES, read_sheet
 from rfseg.errors import RfsegError
 
 PART_WORDS = {
@@ -70,6 +70,10 @@ def assign_patients(dataset: Dataset, base: Path) -> Dataset:
     return _with(dataset, patients, notes, problems)
 
 
+def names_a_table(rule: str) -> bool:
+    return rule.lower().endswith(TABLE_SUFFIXES)
+
+
 def apply_split_ranges(dataset: Dataset) -> Dataset:
     """Give each case the split whose range holds its patient's number, and leave out the rest."""
     ranges = dataset.description.split
@@ -115,7 +119,7 @@ def _follow(rule: str, cases: list[Case], base: Path) -> list[str]:
         return [case.name for case in cases]
     if rule == "folder":
         return [folders[0] if folders else "" for folders in _folders(cases)]
-    if rule.lower().endswith(".csv"):
+    if names_a_table(rule):
         return _look_up(base / Path(rule).expanduser(), cases)
     try:
         pattern = re.compile(rule)

@@ -132,6 +132,16 @@ def plan_preparation(
     return preparation.model_copy(update={"spacing": spacing and per_axis("spacing", spacing, spatial_dims)})
 
 
+def patch_within(size: np.ndarray, step: np.ndarray, most_pixels: int) -> list[int]:
+    """`size` in whole steps, with its longest sides cut until it has at most `most_pixels`."""
+    # Rounding up instead would spend almost half of a small volume's steps on padding.
+    size = step * np.maximum(np.rint(size / step), 1)
+    while size.prod() > most_pixels and (size > step).any():
+        longest = np.argmax(np.where(size > step, size, 0))
+        size[longest] -= step[longest]
+    return list(size.astype(int).tolist())
+
+
 def size_and_spacing(geometry: Geometry) -> dict[str, list[float] | None]:
     """A scan's size and spacing along the RAS axes, to compare it with the training scans."""
     axes = _ras_order(geometry)[0]

@@ -11,6 +11,7 @@ from rfseg.errors import RfsegError
 from rfseg.tables import unprotect
 
 MAX_BYTES = 64 * 2**20
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
 

@@ -2,24 +2,24 @@
 
 import os
 import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tqdm import tqdm
 
 from rfseg.data.cases import Case, Dataset
 from rfseg.data.decoded import DecodedCase, Reading, decode
+from rfseg.data.masks import ON_VALUES
 from rfseg.data.problems import Problem, counted, some
 from rfseg.data.splits import same_pixels
 from rfseg.errors import RfsegError
+from rfseg.threads import ahead, usable_cores
 
 __all__ = ["DecodedCase", "Problem", "Survey", "survey"]
 
 MAX_THREADS = 8
-ON_VALUES = {1, 255, 65535}
-"""What a binary mask holds, by how it was saved. Other values, such as 2, are labels in their own right."""
 
 
 @dataclass(frozen=True)
@@ -62,28 +62,17 @@ def _decode_all(
     segments = dict.fromkeys(description.background, 0) | {name: value for value, name in labels.items()}
     reading = Reading(description.fill_outlines, description.trust_image_header, segments if labels else None)
     cases, problems = [], list(dataset.problems)
-    results = _in_threads(lambda case: _try_decode(case, reading, keep), dataset.cases)
-    for result in tqdm(results, "Reading", len(dataset.cases), unit="case", disable=None, leave=False):
-        if isinstance(result, DecodedCase):
-            cases.append(result)
-        else:
-            problems += result
-    return cases, problems
-
-
-def _in_threads(
-    read: Callable[[Case], DecodedCase | list[Problem]], cases: Sequence[Case]
-) -> Iterator[DecodedCase | list[Problem]]:
-    """Like `Executor.map`, but with few jobs queued, so that memory stays level and Ctrl-C is prompt."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, MAX_THREADS)
-    pending: deque[Future] = deque()
+    threads = min(usable_cores(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        for case in cases:
-            pending.append(pool.submit(read, case))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        started = ahead(
+            (pool.submit(_try_decode, case, reading, keep) for case in dataset.cases), 2 * threads
+        )
+        for future in tqdm(started, "Reading", len(dataset.cases), unit="case", disable=None, leave=False):
+            if isinstance(result := future.result(), DecodedCase):
+                cases.append(result)
+            else:
+                problems += result
+    return cases, problems
 
 
 def _try_decode(case: Case, reading: Reading, keep: bool) -> DecodedCase | list[Problem]:

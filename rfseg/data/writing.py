@@ -9,7 +9,7 @@ import numpy as np
 
 from rfseg.data.formats import blaming, module_for
 from rfseg.data.formats.stored import Grid, placed_grid
-from rfseg.data.masks import smallest_integers
+from rfseg.data.masks.values import smallest_integers
 from rfseg.data.names import VOLUME_FAMILIES, extension, family
 from rfseg.data.scan import Geometry
 from rfseg.errors import RfsegError

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
 
 from rfseg.engine.muon import Muon
+from rfseg.settings import Settings
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """Takes logits `(batch, channels, *size)` and classes `(batch, 1, *size)`, as MONAI's losses do."""
@@ -23,7 +24,7 @@ _WEIGHT_DECAY = 0.01
 
 @dataclass(frozen=True)
 class Recipe:
-    """One protocol. The first seven fields are defaults for the settings of the same names."""
+    """One protocol. A field that is named as a setting is that setting's default."""
 
     batch_size: int
     learning_rate: float
@@ -66,7 +67,7 @@ class Recipe:
         return LambdaLR(optimizer, lambda step: shape(min(step, steps), steps))
 
     def defaults(self) -> dict[str, Any]:
-        return dict(list(vars(self).items())[:7])
+        return {name: value for name, value in vars(self).items() if name in Settings.model_fields}
 
 
 LOOS = Recipe(

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rfseg.advice.curves import first_saturated
 from rfseg.reporting.arms import Arm, grouped
 from rfseg.reporting.published import published_saturation
 from rfseg.reporting.statistics import bootstrap_intervals
 from rfseg.reporting.table import part_name
 
-SATURATION_MARGIN = 0.01
 _MOST_PATIENTS_FOR_EXACT_TEST = 50
 Pair = tuple[Arm, Arm]
 
@@ -57,16 +57,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def gate_pairs(arms: Sequence[Arm]) -> Iterator[Pair]:
-    """Each Attention U-Net, with the U-Net that differs from it in nothing else."""
+    """Each U-Net that has gates, with the one that differs from it in nothing else."""
 
     def rest(arm: Arm) -> dict[str, Any]:
         network = arm.settings.get("network_def")
         ungated = network | {"gate": None} if isinstance(network, dict) else network
         return arm.settings | {"gate": None, "network_def": ungated}
 
-    for gated in arms:
-        for plain in arms:
-            if gated.bundle == f"attention_{plain.bundle}" and rest(gated) == rest(plain):
+    for gated in (arm for arm in arms if arm.settings.get("gate")):
+        for plain in (arm for arm in arms if not arm.settings.get("gate")):
+            if gated.bundle.removeprefix("attention_") == plain.bundle and rest(gated) == rest(plain):
                 yield gated, plain
 
 
@@ -113,7 +113,7 @@ def saturation(arms: Sequence[Arm]) -> Iterator[dict[str, Any]]:
         fields, dice = np.array(sorted((arm.row["trf"], arm.row["dice"]) for arm in same)).T
         if len(set(fields)) < 2:
             continue
-        enough = fields[np.argmax(dice >= dice.max() - SATURATION_MARGIN)]
+        enough = fields[first_saturated(dice)]
         as_published = same[0].family == "unet" and all("published_dice" in arm.row for arm in same)
         yield {
             "dataset": same[0].dataset,

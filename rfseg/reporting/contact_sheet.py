@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 from nibabel.orientations import apply_orientation, io_orientation
 
 from rfseg.data.survey import DecodedCase
-from rfseg.files import atomic_path
+from rfseg.files import write_bytes
 from rfseg.reporting.planes import grey_picture, small_mask
-from rfseg.reporting.style import BRIGHT, panel_grid, render, styled
+from rfseg.reporting.style import label_colours, panel_grid, render, styled
 
 MOST_CASES = 48
 MOST_NAMED_LABELS = 16
@@ -24,7 +24,7 @@ _SIDES = (("P", "A"), ("L", "R"), ("L", "R"))
 def write_contact_sheet(path: Path, cases: Sequence[DecodedCase], labels: dict[int, str]) -> None:
     """Draw up to `MOST_CASES` cases, spread evenly through the set, as a PNG or PDF."""
     chosen = np.linspace(0, len(cases) - 1, min(len(cases), MOST_CASES)).round().astype(int)
-    colours = {value: BRIGHT[index % len(BRIGHT)] for index, value in enumerate(labels)}
+    colours = label_colours(list(labels))
     named = [Patch(color=colours[value], label=f"{value}: {name[:24]}") for value, name in labels.items()]
     named = named[:MOST_NAMED_LABELS]
     columns = min(4, len(chosen))
@@ -35,8 +35,7 @@ def write_contact_sheet(path: Path, cases: Sequence[DecodedCase], labels: dict[i
     figure.suptitle(f"{len(chosen)} of {len(cases)} cases", y=1 - 0.08 / figure.get_figheight())
     if named:
         figure.legend(handles=named, loc="lower center", ncols=columns)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(render(figure, path.suffix.lower()[1:], dpi=130))
+    write_bytes(path, render(figure, path.suffix.lower()[1:], dpi=130))
 
 
 def overlay(case: DecodedCase, colours: dict[int, str]) -> tuple[np.ndarray, float, tuple[str, ...]]:

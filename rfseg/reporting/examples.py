@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from rfseg.data.scan import Geometry
 from rfseg.reporting.planes import grey_picture, read_planes, small_mask, write_planes
-from rfseg.reporting.style import BRIGHT, YELLOW, panel_grid, styled
+from rfseg.reporting.style import YELLOW, panel_grid, styled
 from rfseg.run_folder import RunFolder
 
 Rank = Literal["best", "median", "worst", "first"]
@@ -81,10 +81,6 @@ def save_example(
 def load_example(run: RunFolder, rank: Rank) -> Example | None:
     stored = read_planes(run.figures / f"{rank}.npz")
     return Example(stored["case"], [Plane(**plane) for plane in stored["planes"]]) if stored else None
-
-
-def label_colours(labels: Sequence[int]) -> dict[int, str]:
-    return {label: BRIGHT[index % len(BRIGHT)] for index, label in enumerate(sorted(labels))}
 
 
 @styled

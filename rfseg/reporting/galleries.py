@@ -9,8 +9,17 @@ from matplotlib.patches import Patch
 
 from rfseg.reporting.arms import Arm, grouped
 from rfseg.reporting.erf_figure import draw_field, load_erf
-from rfseg.reporting.examples import draw_overlay, label_colours, load_example
-from rfseg.reporting.style import DPI, GREY, bitmap, draw_legend, legend_shape, panel_grid, styled
+from rfseg.reporting.examples import draw_overlay, load_example
+from rfseg.reporting.style import (
+    DPI,
+    GREY,
+    bitmap,
+    draw_legend,
+    label_colours,
+    legend_shape,
+    panel_grid,
+    styled,
+)
 from rfseg.reporting.table import Column, part_name
 
 _MOST_COLUMNS = 10

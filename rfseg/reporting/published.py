@@ -15,7 +15,7 @@ from rfseg.resources import PUBLISHED
 _PROTOCOL = {
     **{"image_size": 576, "epochs": 200, "batch_size": 2, "learning_rate": 1e-4, "augment": False},
     **{"patch_size": 576, "patches_per_image": 1, "test_flips": False, "remove_isolated": False},
-    **dict.fromkeys(("fold", "spacing", "loss", "optimizer", "augmentation", "handlers")),
+    **dict.fromkeys(("fold", "spacing", "steps_per_epoch", "loss", "optimizer", "augmentation", "handlers")),
 }
 _FETAL_HEAD_SPLIT = {"train": 350, "val": 74, "test": 76}
 _SHAPES_SPLIT = {"train": 700, "val": 150, "test": 150}

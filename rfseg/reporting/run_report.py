@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from rfseg.files import write_text
 from rfseg.reporting.erf_figure import erf_figure, load_erf
-from rfseg.reporting.examples import example_figure, label_colours, load_example
+from rfseg.reporting.examples import example_figure, load_example
 from rfseg.reporting.page import embedded, render_page
 from rfseg.reporting.statistics import SCORES, STATUSES, WITH_UNIT
-from rfseg.reporting.style import COLOURS, GREY, panel_grid, render, styled
+from rfseg.reporting.style import COLOURS, GREY, label_colours, panel_grid, render, styled
 from rfseg.reporting.table import PART_COLUMNS, PART_TABLES, Column, Table, part_name, part_rows, unit_rows
 from rfseg.run_folder import RunFolder
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from rfseg.advice.curves import SATURATION_TOLERANCE
 from rfseg.reporting.arms import grouped
-from rfseg.reporting.comparisons import SATURATION_MARGIN
 from rfseg.reporting.statistics import WITH_UNIT
 from rfseg.reporting.style import COLOURS, GREY, LETTER_WIDTH, draw_legend, legend_shape, panel_grid, styled
 from rfseg.reporting.table import heading
@@ -54,8 +54,9 @@ def chart(rows: Sequence[Row], x: str, y: str, looks: Looks, joined: bool = True
     A chart that is not `joined` is one of Dice against a cost.
     """
     known = [row for row in rows if np.isfinite(_values([row], x) + _values([row], y)).all()]
+    parts = grouped(known, lambda row: row["dataset"]).items()
     panels = {
-        title: part for title, part in grouped(known, lambda row: row["dataset"]).items() if len(part) > 1
+        title: part for title, part in parts if (len({row[x] for row in part}) if joined else len(part)) > 1
     }
     if not panels:
         return None
@@ -159,7 +160,7 @@ def _name_structures(panel: Axes, rows: Sequence[Row]) -> None:
 
 def _name_best_value(panel: Axes, rows: Sequence[Row], cost: str) -> None:
     """Ring and name the cheapest arm whose Dice is within the saturation margin of the highest."""
-    enough = max(row["dice"] for row in rows) - SATURATION_MARGIN
+    enough = max(row["dice"] for row in rows) - SATURATION_TOLERANCE
     best = min((row for row in rows if row["dice"] >= enough), key=lambda row: (row[cost], -row["dice"]))
     panel.plot(best[cost], best["dice"], "o", color="black", fillstyle="none", markersize=9, clip_on=False)
     bottom, top = panel.get_ylim()

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from rfseg.advice.curves import SATURATION_TOLERANCE
 from rfseg.reporting import study_tables as tables
 from rfseg.reporting.arms import Arm, dataset_names, find_arms
 from rfseg.reporting.comparisons import (
-    SATURATION_MARGIN,
     comparable,
     labels_of,
     paired_tests,
@@ -158,7 +158,9 @@ def _pairs(gates: Table, against_best: Table, looks: Looks) -> Iterator[Table | 
 
 
 def _costs(datasets: Datasets, looks: Looks) -> Iterator[Table | Chart]:
-    note = f"A point for each arm; a ring marks the cheapest within {SATURATION_MARGIN} of the best. {_BARS}"
+    note = (
+        f"A point for each arm; a ring marks the cheapest within {SATURATION_TOLERANCE} of the best. {_BARS}"
+    )
     for key, title in (("gflop", "FLOPs"), ("minutes", "training time")):
         figure = chart(_series_rows(datasets), key, "dice", looks, joined=False)
         yield Chart(f"dice_by_{key}", f"Dice against {title}", note, figure)

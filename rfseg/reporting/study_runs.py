@@ -12,7 +12,7 @@ import pandas as pd
 
 from rfseg.errors import RfsegError
 from rfseg.files import read_json
-from rfseg.run_folder import RunFolder, find_runs
+from rfseg.run_folder import RunFolder, RunPath, find_runs, is_run
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w:/.)])(?:file://)?(?:~?/|[A-Za-z]:[\\/]|\\\\)[^\s/\\].*")
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class StudyRun:
     metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def read_runs(paths: Iterable[str | Path]) -> list[StudyRun]:
+def read_runs(paths: Iterable[RunPath]) -> list[StudyRun]:
     """Every run at or below `paths`, and those that a `study.json` there plans, each once."""
     folders: dict[Path, RunFolder] = {}
     for path in (Path(path).expanduser() for path in paths):
@@ -56,7 +56,7 @@ def _planned(path: Path) -> list[RunFolder]:
     planned = []
     for folder, subfolders, files in os.walk(path):
         subfolders.sort()
-        if "config.json" in files and "split.csv" in files:
+        if is_run(files):
             subfolders.clear()
         elif "study.json" in files:
             plan = Path(folder, "study.json")

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rfseg.advice.curves import SATURATION_TOLERANCE
 from rfseg.reporting import published
 from rfseg.reporting.arms import Arm, grouped, plain_text
-from rfseg.reporting.comparisons import SATURATION_MARGIN, Pair, comparable, gate_pairs, saturation
+from rfseg.reporting.comparisons import Pair, comparable, gate_pairs, saturation
 from rfseg.reporting.statistics import SCORES, STATUSES
 from rfseg.reporting.study_runs import StudyRun, without_paths
 from rfseg.reporting.table import PART_COLUMNS, PART_TABLES, Column, Table, part_rows, summary_row, unit_rows
@@ -124,7 +125,7 @@ def field_tables(datasets: Datasets) -> list[Table]:
         Table(
             "saturation",
             "Saturation",
-            f"Dice saturates at the smallest field that comes within {SATURATION_MARGIN} of the best. "
+            f"Dice saturates at the smallest field that comes within {SATURATION_TOLERANCE} of the best. "
             "The rank correlation (Spearman's) shows whether Dice rises with the field. The published "
             "range was judged by its authors without a stated rule.",
             [

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import matplotlib
@@ -48,6 +48,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def styled(function: Function) -> Function:
     """Apply the style during the call alone."""
     return cast(Function, matplotlib.rc_context(_SETTINGS)(function))
+
+
+def label_colours(labels: Sequence[int]) -> dict[int, str]:
+    return {label: BRIGHT[index % len(BRIGHT)] for index, label in enumerate(sorted(labels))}
 
 
 def panel_grid(

@@ -13,7 +13,6 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from rfseg.advice.auto import Choice, choices
-from rfseg.advice.source import Source
 from rfseg.bundle_file import bundle_text
 from rfseg.engine import ranks
 from rfseg.engine.batches import Stacks, ValidationBatches
@@ -22,10 +21,11 @@ from rfseg.engine.validator import Validator
 from rfseg.errors import RfsegError
 from rfseg.files import fingerprint, read_json
 from rfseg.run_folder import RunFolder
-from rfseg.settings import Positive, Settings, read_settings, unknown_setting
+from rfseg.settings import Positive, Settings, read_settings
 from rfseg.workflows.cohort import Cohort, cohort_of, naming_from_anywhere
 from rfseg.workflows.components import build_components, training_batches, validation_inferer
 from rfseg.workflows.plan import plan_run
+from rfseg.workflows.recommend import source_of
 from rfseg.workflows.record import OTHER_RUN_REMEDY, folder_named
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ _PLENTY_OF_STEPS = 2000
 """A budget that buys more than this is better spent on a wider network or a finer grid."""
 _MOST_STEPS = 250_000
 _VALIDATING_SHARE = 0.03
+_SPARE_SHARE = 0.1
+"""Of the budget, for what a few timed steps leave out: checkpoints, handlers, and a machine that slows."""
 _MOST_EPOCHS = 100
 _WARM_UP_STEPS, _TIMED_STEPS = 2, 7
 _NOT_IN_A_BUNDLE = {"output_dir", "overwrite", "device", "precision"}
@@ -45,9 +47,7 @@ def auto_config(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
     A run folder that holds the bundle for these options keeps it, so that the run can be continued.
     """
     minutes = _minutes(options.get("minutes"))
-    if unknown := [name for name in options if name not in (*Settings.model_fields, "minutes")]:
-        raise RfsegError(unknown_setting(unknown[0], "minutes"))
-    settings = read_settings({name: value for name, value in options.items() if name != "minutes"})
+    settings = read_settings({name: value for name, value in options.items() if name != "minutes"}, "minutes")
     _refuse_conflicts(settings, minutes)
     cohort = cohort_of(settings)
     given = settings.model_dump(mode="json", exclude_defaults=True) | naming_from_anywhere(settings)
@@ -98,7 +98,7 @@ def _choose(
     cohort: Cohort, settings: Settings, given: dict[str, Any], minutes: float | None
 ) -> dict[str, Any]:
     logger.info("Studying the training split.")
-    source = Source.of(cohort.subset("train"), list(cohort.labels), cohort.description.modality == "ct")
+    source = source_of(cohort)
     channels = source.preparation.network_channels
     options = (replace(found, settings=found.settings | channels) for found in choices(source, settings))
     choice = next(options)
@@ -109,18 +109,19 @@ def _choose(
         return _bundle(choice, f"The schedule is {length}. With --minutes it follows a time budget.")
 
     step, validation = _time(_bundle(choice) | given, cohort)
-    larger = _affordable(choice, options, 60 * minutes / step)
+    seconds = 60 * minutes * (1 - _SPARE_SHARE)
+    larger = _affordable(choice, options, seconds / step)
     if larger is not choice:
         choice, (step, validation) = larger, _time(_bundle(larger) | given, cohort)
     epochs = min(max(int(_VALIDATING_SHARE * 60 * minutes / validation), 1), _MOST_EPOCHS)
-    steps = min(int((60 * minutes - epochs * validation) / step), _MOST_STEPS)
+    steps = min(int((seconds - epochs * validation) / step), _MOST_STEPS)
     if steps < 1:
         raise RfsegError(
             f"{minutes:g} minutes do not cover one step here. Give more, or a smaller image_size."
         )
     epochs = min(epochs, steps)
     reason = (
-        f"A step takes {step:.2g} s here, so {steps - steps % epochs} steps fill the {minutes:g} min given."
+        f"A step takes {step:.2g} s here, so {steps - steps % epochs} steps fit in the {minutes:g} min given."
     )
     return _bundle(choice, reason, epochs=epochs, steps_per_epoch=steps // epochs)
 

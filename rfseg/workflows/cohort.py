@@ -7,6 +7,7 @@ from typing import Any
 
 from rfseg.data.dataset import Dataset, open_dataset
 from rfseg.data.description import Description
+from rfseg.data.patients import names_a_table
 from rfseg.data.problems import Problem, refuse
 from rfseg.data.splits import group_people, leaks, split_cases, split_notes
 from rfseg.data.survey import DecodedCase, Survey, survey
@@ -95,7 +96,7 @@ def naming_from_anywhere(settings: Settings) -> dict[str, Any]:
     naming = settings.model_dump(mode="json", include=DATA_SETTINGS, exclude_defaults=True)
     if settings.dataset and settings.dataset not in (*SYNTHETIC_SETS, *description_names()):
         naming["dataset"] = str(Path(settings.dataset).expanduser().absolute())
-    if settings.patient and settings.patient.lower().endswith(".csv"):
+    if settings.patient and names_a_table(settings.patient):
         naming["patient"] = str(Path(settings.patient).expanduser().absolute())
     return naming
 

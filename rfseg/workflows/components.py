@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from torch.optim import Optimizer
 
 from rfseg.engine.augmentation import AffineAndIntensity, Augmentation, PerSample, RightAngles
 from rfseg.engine.batches import Stacks, TrainingBatches
@@ -26,7 +25,10 @@ def build_components(plan: Plan) -> Components:
     handlers = plan.parts.build("handlers") or []
     if not isinstance(handlers, list) or not all(hasattr(handler, "attach") for handler in handlers):
         raise RfsegError('handlers must be a list of MONAI handlers, such as [{"_target_": "StatsHandler"}].')
-    return Components(loss, _optimizer(plan), _augmentation(plan), handlers)
+    network, rate = plan.network, plan.settings.learning_rate
+    assert rate
+    optimizer = plan.parts.optimizer(network, rate) or plan.recipe.optimizer(network, rate)
+    return Components(loss, optimizer, _augmentation(plan), handlers)
 
 
 def training_batches(plan: Plan, augmentation: Augmentation) -> TrainingBatches:
@@ -53,21 +55,6 @@ def _pixels_by_class(plan: Plan) -> list[int]:
     sources = [case.source for case in plan.training]
     pixels = [sum(case.label_counts.get(label, 0) for case in sources) for label in plan.preparation.labels]
     return [sum(math.prod(case.geometry.shape) for case in sources) - sum(pixels), *pixels]
-
-
-def _optimizer(plan: Plan) -> Optimizer:
-    assert plan.settings.learning_rate
-    definition = plan.parts.flattened().get("optimizer")
-    if not definition:
-        return plan.recipe.optimizer(plan.network, plan.settings.learning_rate)
-    defaults = {"params": plan.network.parameters(), "lr": plan.settings.learning_rate}
-    missing = {
-        name: defaults[name] for name in defaults if isinstance(definition, dict) and name not in definition
-    }
-    optimizer = plan.parts.build("optimizer", **missing)
-    if not isinstance(optimizer, Optimizer):
-        raise RfsegError('optimizer must be a MONAI component, such as {"_target_": "torch.optim.SGD"}.')
-    return optimizer
 
 
 def _augmentation(plan: Plan) -> Augmentation:

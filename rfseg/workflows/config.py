@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from monai.bundle import ConfigParser
 from torch import nn
+from torch.optim import Optimizer
 
 from rfseg.errors import RfsegError
 from rfseg.settings import TEXT_SETTINGS, Settings, read_settings, unknown_setting
@@ -100,6 +101,20 @@ class Parts:
         if not isinstance(network, nn.Module):
             raise RfsegError("network_def does not give a torch.nn.Module. Name its class in _target_.")
         return network
+
+    def optimizer(self, network: nn.Module, learning_rate: float) -> Optimizer | None:
+        """The config's own, if it has one. It is given the weights and the rate, unless it names them."""
+        if not (definition := self.flattened().get("optimizer")):
+            return None
+        defaults = (
+            {"params": network.parameters(), "lr": learning_rate} if isinstance(definition, dict) else {}
+        )
+        optimizer = self.build(
+            "optimizer", **{key: defaults[key] for key in defaults if key not in definition}
+        )
+        if not isinstance(optimizer, Optimizer):
+            raise RfsegError('optimizer must be a MONAI component, such as {"_target_": "torch.optim.SGD"}.')
+        return optimizer
 
     def flattened(self) -> dict[str, Any]:
         """The definitions with macros expanded, and references replaced wherever they give plain values."""

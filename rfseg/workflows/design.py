@@ -1,17 +1,12 @@
 """Writing runnable bundles that have a chosen receptive field and size."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from rfseg.advice.design import Design, PerAxis, design_family, design_network
-from rfseg.bundle_file import bundle_text
+from rfseg.bundle_file import bundle_text, check_bundle_target, write_bundle
 from rfseg.errors import RfsegError
-from rfseg.files import write_text
-from rfseg.resources import BUNDLES
 from rfseg.settings import per_axis, read_settings
-
-_COMPANIONS = ("metadata.json", "logging.conf")
 
 
 def design(
@@ -59,26 +54,7 @@ def design(
     grid = {name: per_axis(name, values, spatial_dims) for name, values in given.items()}
     texts = {path: bundle_text(found.network_def, recipe="tuned", **grid) for path, found in designs.items()}
     for path, text in texts.items():  # All of a family, or none.
-        _check_target(path, text, overwrite)
+        check_bundle_target(path, text, overwrite)
     for path, text in texts.items():
         write_bundle(path, text, overwrite)
     return designs
-
-
-def write_bundle(path: Path, text: str, overwrite: bool = False) -> None:
-    """Write a bundle and, unless they are there, the two files that MONAI's runner looks for beside it.
-
-    A different file at `path` is refused unless `overwrite` is set.
-    """
-    _check_target(path, text, overwrite)
-    write_text(path, text)
-    for name in _COMPANIONS:
-        if not path.with_name(name).exists():
-            shutil.copyfile(BUNDLES / name, path.with_name(name))
-
-
-def _check_target(path: Path, text: str, overwrite: bool) -> None:
-    if path.suffix.lower() != ".json" or path.name in _COMPANIONS or path.is_dir():
-        raise RfsegError(f"{path} cannot be a bundle. Name a JSON file of its own, such as my_unet.json.")
-    if path.exists() and not overwrite and path.read_bytes().splitlines() != text.encode().splitlines():
-        raise RfsegError(f"{path} exists and holds something else. Name another file, or give --overwrite.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from rfseg.data.preparation import Placement, size_and_spacing
 from rfseg.data.scan import Scan
 from rfseg.data.transforms import to_source
 from rfseg.errors import RfsegError
-from rfseg.run_folder import RunFolder
+from rfseg.run_folder import RunPath
 from rfseg.workflows.trained import TrainedRun
 
 _UNLIKE = 1.5
@@ -37,7 +36,7 @@ class Ensemble:
         settings: As for `TrainedRun`.
     """
 
-    def __init__(self, runs: Sequence[str | Path | RunFolder], **settings: Any) -> None:
+    def __init__(self, runs: Sequence[RunPath], **settings: Any) -> None:
         if not runs:
             raise RfsegError("No run is named. Give at least one run folder.")
         self.members = [TrainedRun(run, **settings) for run in runs]

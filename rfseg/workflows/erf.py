@@ -16,7 +16,7 @@ from rfseg.data.reading import read_image
 from rfseg.data.scan import Scan
 from rfseg.engine.windows import centred_corner, cut
 from rfseg.errors import RfsegError
-from rfseg.files import atomic_path
+from rfseg.files import write_bytes
 from rfseg.receptive_field import (
     TheoreticalField,
     effective_fields,
@@ -27,6 +27,7 @@ from rfseg.receptive_field import (
 )
 from rfseg.reporting.erf_figure import ErfDensity, ErfView, erf_figure
 from rfseg.reporting.style import render
+from rfseg.run_folder import RunPath
 from rfseg.workflows.cohort import open_named
 from rfseg.workflows.trained import TrainedRun
 
@@ -45,7 +46,7 @@ class Site:
 
 
 def erf(
-    run: str | Path,
+    run: RunPath,
     input: str | Path | Sequence[Path] | None = None,
     at: Sequence[int] | None = None,
     output: str | Path | None = None,
@@ -185,5 +186,4 @@ def _write(pictures: dict[Path, bytes], overwrite: bool) -> None:
                 f"{path} exists and shows something else. Name another folder, or give --overwrite."
             )
     for path, content in pictures.items():
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(content)
+        write_bytes(path, content)

@@ -13,10 +13,11 @@ from rfseg.engine.probe import try_network
 from rfseg.errors import RfsegError
 from rfseg.files import read_json, write_json, write_text
 from rfseg.resources import BUNDLES
-from rfseg.run_folder import RunFolder
+from rfseg.run_folder import RunPath
 from rfseg.workflows.config import used_keys
 from rfseg.workflows.export_card import Card
-from rfseg.workflows.exported import WEIGHTS, inference_config
+from rfseg.workflows.export_config import inference_config
+from rfseg.workflows.exported import WEIGHTS
 from rfseg.workflows.trained import TrainedRun
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ _SHORTEST_NAME = 3
 """A case called 4 says nothing of whom it is, and would be found in every "CC BY 4.0"."""
 
 
-def export(run: str | Path | RunFolder, output: str | Path, *, overwrite: bool = False) -> Path:
+def export(run: RunPath, output: str | Path, *, overwrite: bool = False) -> Path:
     """Write a MONAI bundle that gives the same masks as `predict`, and return its folder.
 
     It holds no pixels, patient or case names, or absolute paths. Running it needs rfseg.

@@ -1,12 +1,10 @@
-"""The inference config of an exported bundle, and the components that it names.
+"""The components that an exported bundle runs on.
 
 Bundles that users have shared name these classes and functions, so their names and arguments must stay.
 """
 
-import inspect
 import logging
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -23,80 +21,20 @@ from rfseg.data.reading import read_image
 from rfseg.data.writing import write_mask
 from rfseg.engine.execution import explaining_out_of_memory
 from rfseg.errors import RfsegError, did_you_mean, exiting_on_error
-from rfseg.options import in_monai_runner, parse_options
+from rfseg.files import expanded
 from rfseg.run_folder import RunFolder
 from rfseg.settings import read_settings
 from rfseg.tables import write_table
 from rfseg.workflows.config import used_keys
 from rfseg.workflows.ensemble import Ensemble
-from rfseg.workflows.predict import (
-    VOLUME_COLUMNS,
-    VOLUMES,
-    Predictions,
-    find_inputs,
-    plan_jobs,
-    refuse_to_replace,
-    remark_on,
-    volume_rows,
-)
-from rfseg.workflows.trained import TrainedRun
+from rfseg.workflows.predict import VOLUME_COLUMNS, Predictions, remark_on, volume_rows
+from rfseg.workflows.prediction_jobs import VOLUMES, find_inputs, plan_jobs, refuse_to_replace
+from rfseg.workflows.runner import caller, in_monai_runner, typed_options
 
 logger = logging.getLogger(__name__)
 
 WEIGHTS = "models/model.pt"
 _PATHS = ("bundle_root", "dataset_dir", "output_dir")
-_AS_TRAINED = ("test_flips", "remove_isolated", "tile_size")
-
-
-def inference_config(trained: TrainedRun, labels: Mapping[int, str]) -> dict[str, Any]:
-    """All of `inference.json` but the network."""
-
-    def own(component: Any, *references: str, **arguments: Any) -> dict[str, Any]:
-        name = f"{__name__}.{component.__name__}"
-        return {"_target_": name, **{key: f"@{key}" for key in references}, **arguments}
-
-    return {
-        "bundle_root": None,
-        "dataset_dir": None,
-        "output_dir": "masks",
-        "overwrite": False,
-        "spacing": None,
-        "device": "$torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
-        "precision": "auto",
-        **{name: trained.config[name] for name in _AS_TRAINED},
-        "model": own(
-            load_model,
-            *("network_def", "bundle_root", "device", "precision", *_AS_TRAINED),
-            preparation=trained.config["preparation"],
-            inference=trained.config["inference"],
-            data={"labels": labels, "ranges": trained.config["data"]["ranges"]},
-        ),
-        "network": "$@model.members[0].network",
-        "inferer": "$@model.members[0].inferer",
-        "preprocessing": own(PrepareScan, "model", "spacing"),
-        "postprocessing": own(MaskOnSource, "model"),
-        "datalist": own(list_scans, "model", "dataset_dir", "output_dir"),
-        "dataset": {"_target_": "Dataset", "data": "@datalist", "transform": "@preprocessing"},
-        "dataloader": {
-            "_target_": "torch.utils.data.DataLoader",
-            "dataset": "@dataset",
-            "collate_fn": "$lambda scans: scans[0]",
-        },
-        "writer": own(MaskWriter, "model", "dataset_dir", "output_dir", "overwrite"),
-        "handlers": ["@writer"],
-        "evaluator": {
-            "_target_": "SupervisedEvaluator",
-            "device": "$@model.members[0].execution.device",
-            "val_data_loader": "@dataloader",
-            "network": "@network",
-            "inferer": "@inferer",
-            "postprocessing": "@postprocessing",
-            "val_handlers": "@handlers",
-            "decollate": False,
-        },
-        "initialize": own(initialize),
-        "run": own(run, "evaluator", "writer", datalist="$@dataset.data"),
-    }
 
 
 @contextmanager
@@ -114,11 +52,10 @@ def _plain_errors() -> Iterator[None]:
 @_plain_errors()
 def initialize() -> None:
     """Find the bundle's folder, refuse a mistyped option, and keep paths from being read as expressions."""
-    if (workflow := _calling_workflow()) is None:
+    # MONAI evaluates whatever it hands to a component, and does not say where the config lies.
+    if (workflow := caller(ConfigWorkflow)) is None:
         return
-    config = workflow.parser.get()
-    # The runner has turned a folder named 2024_01 into 202401, so read again what was typed.
-    typed = parse_options(sys.argv[2:])[0] if in_monai_runner() else {}
+    config, typed = workflow.parser.get(), typed_options()
     known = used_keys(config, [workflow.init_id, workflow.run_id, workflow.final_id])
     if unknown := [name for name in typed if name in config and name not in known]:
         raise RfsegError(f"This bundle has no setting '{unknown[0]}'. {did_you_mean(unknown[0], known)}")
@@ -134,16 +71,8 @@ def initialize() -> None:
     workflow.parser.parse(reset=True)
 
 
-def _calling_workflow() -> ConfigWorkflow | None:
-    """MONAI evaluates whatever it hands to a component, and does not say where the config lies."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), ConfigWorkflow):
-        frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
-
-
 def _resolved(path: object) -> Path:
-    return Path(os.path.expanduser(str(path))).resolve()  # noqa: PTH111 (Path raises on a name like ~scans)
+    return expanded(str(path)).resolve()
 
 
 class _BundleAsRun(RunFolder):

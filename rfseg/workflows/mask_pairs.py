@@ -1,7 +1,7 @@
 """Pairing predicted masks with their references, and reading each pair onto one grid."""
 
 import logging
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,7 @@ from rfseg.data.problems import counted, some
 from rfseg.data.reading import Spacing, read_mask, with_spacing
 from rfseg.data.scan import Scan
 from rfseg.errors import RfsegError
+from rfseg.threads import ahead
 
 logger = logging.getLogger(__name__)
 
@@ -94,17 +95,12 @@ class PairReader:
             logger.info("%s: %s", some(files, 1), note)
 
     def _ahead(self, pairs: Sequence[MaskPair]) -> Iterator[tuple[MaskPair, list[Future[Scan]]]]:
-        waiting: deque[tuple[MaskPair, list[Future[Scan]]]] = deque()
+        def start(pair: MaskPair) -> list[Future[Scan]]:
+            true = pool.submit(read_mask, pair.reference, self.segments)
+            return [true, pool.submit(self._prediction, pair.predicted, true)] if pair.predicted else [true]
+
         with ThreadPoolExecutor(2 * _PAIRS_AHEAD) as pool:
-            for pair in pairs:
-                reading = [pool.submit(read_mask, pair.reference, self.segments)]
-                if pair.predicted:
-                    reading.append(pool.submit(self._prediction, pair.predicted, reading[0]))
-                waiting.append((pair, reading))
-                if len(waiting) > _PAIRS_AHEAD:
-                    yield waiting.popleft()
-            while waiting:
-                yield waiting.popleft()
+            yield from ahead(((pair, start(pair)) for pair in pairs), _PAIRS_AHEAD)
 
     def _prediction(self, path: Path, reference: Future[Scan]) -> Scan:
         try:

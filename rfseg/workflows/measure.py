@@ -13,9 +13,8 @@ from rfseg.advice.curves import first_saturated
 from rfseg.advice.grid import coarsest_faithful
 from rfseg.advice.recommendation import SMALLEST_FIELD, Measurement, Recommendation, network_for
 from rfseg.advice.source import MOST_PIXELS, Source
-from rfseg.bundle_file import bundle_text
+from rfseg.bundle_file import bundle_text, write_bundle
 from rfseg.files import fingerprint
-from rfseg.workflows.design import write_bundle
 from rfseg.workflows.train import train
 
 logger = logging.getLogger(__name__)

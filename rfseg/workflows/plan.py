@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from rfseg.data.preparation import Preparation, plan_preparation
+from rfseg.data.preparation import Preparation, patch_within, plan_preparation
 from rfseg.data.prepared import PreparedCase, prepare_cases
 from rfseg.data.sides import find_mirror
 from rfseg.engine import ranks
@@ -153,11 +153,7 @@ def _labelled_size(usual: np.ndarray, margin: Sequence[int]) -> list[int]:
         # At about twice the field, most of an unpadded network's work is no longer spent on its margin.
         most = max(2 * max(margin) + 1, _LEAST_LABELLED_SIDE)
         return list(np.minimum(np.ceil(usual), most).astype(int).tolist())
-    # Rounding up instead would spend almost half of a small volume's steps on padding.
-    size = (8 * np.maximum(np.rint(usual / 8), 1)).astype(int)
-    while size.prod() > _MOST_PIXELS_IN_A_PATCH[len(size)]:
-        size[size.argmax()] -= 8
-    return list(size.tolist())
+    return patch_within(usual, np.full(len(usual), 8), _MOST_PIXELS_IN_A_PATCH[len(usual)])
 
 
 def _check_outputs(trial: Trial, labels: int) -> None:

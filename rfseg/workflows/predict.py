@@ -1,12 +1,10 @@
 """Segment a scan, or a tree of them, with trained runs."""
 
 import math
-import re
-from collections import Counter, defaultdict, deque
+import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +13,18 @@ from tqdm import tqdm
 
 from rfseg.data.cases import words
 from rfseg.data.layouts import MASK_WORDS
-from rfseg.data.names import find_scans, mask_name, stem
-from rfseg.data.problems import counted, some
 from rfseg.data.reading import read_image, read_mask
 from rfseg.data.scan import Geometry, Scan
 from rfseg.data.writing import write_mask, write_probabilities
 from rfseg.engine.execution import explaining_out_of_memory
 from rfseg.errors import RfsegError
-from rfseg.run_folder import RunFolder
+from rfseg.run_folder import RunPath
 from rfseg.tables import write_table
+from rfseg.threads import ahead
 from rfseg.workflows.ensemble import Ensemble, Prepared, Segmentation
+from rfseg.workflows.prediction_jobs import VOLUMES, Job, find_inputs, plan_jobs, refuse_to_replace
 
-VOLUMES = "volumes.csv"
 VOLUME_COLUMNS = ("case", "label", "label_name", "pixels", "volume", "unit", "note")
-_CHANNEL_NUMBER = re.compile(r"_\d{4}$")
 _READ_AHEAD = 2
 
 
@@ -42,20 +38,8 @@ class Predictions:
     unlike_training: dict[Path, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Job:
-    images: tuple[Path, ...]
-    case: str
-    mask: Path
-    probabilities: Path | None
-
-    @property
-    def outputs(self) -> list[Path]:
-        return [self.mask, self.probabilities] if self.probabilities else [self.mask]
-
-
 def predict(
-    runs: str | Path | RunFolder | Sequence[str | Path | RunFolder],
+    runs: RunPath | Sequence[RunPath],
     input: str | Path,
     output: str | Path,
     *,
@@ -80,7 +64,7 @@ def predict(
     """
     source, output = Path(input).expanduser().resolve(), Path(output).expanduser().resolve()
     scans = find_inputs(source, output)
-    ensemble = Ensemble([runs] if isinstance(runs, str | Path | RunFolder) else runs, **settings)
+    ensemble = Ensemble([runs] if isinstance(runs, str | os.PathLike) else runs, **settings)
     jobs = plan_jobs(scans, source, output, ensemble, probabilities)
     refuse_to_replace(jobs, output, skip_existing or overwrite)
     result = Predictions()
@@ -109,14 +93,12 @@ def predict(
             result.failures[job.images[0]] = str(error)
 
     with ThreadPoolExecutor(_READ_AHEAD) as readers, ThreadPoolExecutor(1) as writer:
-        waiting = iter(jobs)
-        reading = deque(readers.submit(read, job) for job in islice(waiting, _READ_AHEAD))
+        started = ahead(((job, readers.submit(read, job)) for job in jobs), _READ_AHEAD)
         last = None
-        for job in tqdm(jobs, "Predicting", unit="scan", leave=False, disable=None):
-            reading.extend(readers.submit(read, later) for later in islice(waiting, 1))
+        for job, reading in tqdm(started, "Predicting", len(jobs), unit="scan", leave=False, disable=None):
             try:
                 with explaining_out_of_memory("Set a smaller tile_size."):
-                    geometry, note, prepared = reading.popleft().result()
+                    geometry, note, prepared = reading.result()
                     found = ensemble.segment(prepared, probabilities) if prepared else None
             except RfsegError as error:
                 result.failures[job.images[0]] = str(error)
@@ -129,66 +111,6 @@ def predict(
     if rows:
         write_table(output / VOLUMES, rows, VOLUME_COLUMNS)
     return result
-
-
-def find_inputs(source: Path, output: Path) -> list[Path]:
-    if not source.exists():
-        raise RfsegError(f"The input {source} does not exist. Give a scan, or a folder of scans.")
-    if output.exists() and not output.is_dir():
-        raise RfsegError(f"The output {output} is a file. Give a folder.")
-    if output == source:
-        raise RfsegError(f"Masks in {output} would replace the scans there. Choose another output folder.")
-    found = [source] if source.is_file() else find_scans(source)
-    # Masks of an earlier call, in a folder below the input, are not scans.
-    scans = [scan for scan in found if source not in output.parents or output not in scan.parents]
-    if not scans:
-        raise RfsegError(f"There is no scan in {source}. Check the path; docs/formats.md lists the formats.")
-    return scans
-
-
-def plan_jobs(
-    scans: list[Path], source: Path, output: Path, ensemble: Ensemble, probabilities: bool
-) -> list[Job]:
-    root = source.parent if source.is_file() or source in scans else source
-    groups = defaultdict(list)
-    for scan in scans:
-        numbered = ensemble.channels > 1 and _CHANNEL_NUMBER.search(stem(scan))
-        groups[scan.with_name(stem(scan)[:-5]) if numbered else scan].append(scan)
-    names = {
-        tuple(images): images[0].relative_to(root).with_name(mask_name(images[0], ensemble.source_dims))
-        for images in groups.values()
-    }
-    counts = Counter(str(name).casefold() for name in names.values())
-    stems = Counter(name.with_name(stem(name)) for name in names.values())
-    jobs = []
-    for images, name in names.items():
-        # a.jpg and a.tif must not both become a.png.
-        if counts[str(name).casefold()] > 1 and name.name != images[0].name:
-            name = name.with_name(images[0].name + name.name.removeprefix(stem(name)))
-        # a.png and a.nii have masks of their own, and need cases of their own too.
-        case = name.with_name(stem(name)) if stems[name.with_name(stem(name))] <= 1 else name
-        chances = output / "probabilities" / f"{case}.nii.gz" if probabilities else None
-        jobs.append(Job(images, case.as_posix(), output / name, chances))
-    return jobs
-
-
-def refuse_to_replace(jobs: Sequence[Job], output: Path, masks_may_exist: bool) -> None:
-    existing = [path for job in jobs for path in job.outputs if path.exists()]
-    inputs = {_identity(image) for job in jobs for image in job.images if image.exists()} if existing else ()
-    if own := [path for path in existing if _identity(path) in inputs]:
-        raise RfsegError(f"A mask would replace the scan {own[0]}. Choose another output folder.")
-    existing += [output / VOLUMES] * (output / VOLUMES).exists()
-    if existing and not masks_may_exist:
-        names = some([path.name for path in existing])
-        raise RfsegError(
-            f"{output} already holds {counted(len(existing), 'result')}: {names}. "
-            "Add --skip_existing to keep them, add --overwrite to replace them, or choose another folder."
-        )
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 def remark_on(job: Job, scan: Scan, ensemble: Ensemble, result: Predictions) -> str:

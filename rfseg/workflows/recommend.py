@@ -6,14 +6,13 @@ from pathlib import Path
 
 from rfseg.advice.recommendation import Recommendation, advise
 from rfseg.advice.source import Source
-from rfseg.bundle_file import bundle_text
+from rfseg.bundle_file import bundle_text, write_bundle
 from rfseg.errors import RfsegError
-from rfseg.files import atomic_path
+from rfseg.files import write_bytes
 from rfseg.reporting.advice_figure import advice_figure
 from rfseg.reporting.style import render
 from rfseg.settings import read_settings
-from rfseg.workflows.cohort import cohort_of, naming_from_anywhere
-from rfseg.workflows.design import write_bundle
+from rfseg.workflows.cohort import Cohort, cohort_of, naming_from_anywhere
 
 
 def recommend(
@@ -49,8 +48,7 @@ def recommend(
     checks = {"trust_image_header": trust_image_header, "split_seed": split_seed, "epochs": epochs}
     settings = read_settings(given | checks)
     cohort, naming = cohort_of(settings), naming_from_anywhere(settings)
-    training = cohort.subset("train")
-    source = Source.of(training, list(cohort.labels), cohort.description.modality == "ct")
+    source = source_of(cohort)
     advice = advise(cohort.name, source, cohort.labels)
 
     figure = None
@@ -64,7 +62,9 @@ def recommend(
 
         folder = Path(runs or Path("runs", "measure-" + re.sub(r"\W+", "_", cohort.name))).expanduser()
         contents = [[case.key, case.case.name, cohort.split[case.case.name]] for case in cohort.cases]
-        measured = experiment.measure(source, advice, naming, contents, len(training), folder, epochs)
+        measured = experiment.measure(
+            source, advice, naming, contents, len(cohort.subset("train")), folder, epochs
+        )
         advice, figure = replace(advice, measured=measured), figure or folder / "measured.advice.png"
     if figure:
         _draw(figure, advice, source)
@@ -72,9 +72,12 @@ def recommend(
     return advice
 
 
+def source_of(cohort: Cohort) -> Source:
+    return Source.of(cohort.subset("train"), list(cohort.labels), cohort.description.modality == "ct")
+
+
 def _draw(path: Path, advice: Recommendation, source: Source) -> None:
     label = advice.deciding.label
     holders = [case for case in source.cases if label in case.label_counts]
     usual = sorted(holders, key=lambda case: case.label_counts[label])[len(holders) // 2]
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(render(advice_figure(advice, source.example(usual)), "png", dpi=110))
+    write_bytes(path, render(advice_figure(advice, source.example(usual)), "png", dpi=110))

@@ -92,6 +92,12 @@ def claim(run: RunFolder, config: dict[str, Any], plan: Plan) -> None:
         write_table(run.split_file, rows, ["case", "patient", "split"])
 
 
+def changed_cases(stored: Mapping[str, Any], hashes: Mapping[str, str]) -> list[str]:
+    """The cases that have come, gone or changed since a run's config was `stored`."""
+    before = stored["data"]["hashes"]
+    return sorted(name for name in {*before, *hashes} if before.get(name) != hashes.get(name))
+
+
 def _ranges(plan: Plan) -> dict[str, list[list[float]]]:
     """The lowest and the highest size and spacing among the training scans."""
     scans = [size_and_spacing(case.source.geometry) for case in plan.training]
@@ -119,8 +125,7 @@ def _changes(
         for key in before
         if before[key] != now.get(key)
     ]
-    old, new = stored["data"]["hashes"], config["data"]["hashes"]
-    if cases := sorted(name for name in old | new if old.get(name) != new.get(name)):
+    if cases := changed_cases(stored, config["data"]["hashes"]):
         changes.append(f"the files of {len(cases)} case(s), such as {', '.join(cases[:3])}")
     elif run.split().to_dict("records") != rows:
         changes.append("the patients or their split")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from rfseg.reporting.study_report import write_study_report
 from rfseg.reporting.study_runs import read_runs
+from rfseg.run_folder import RunPath
 
 logger = logging.getLogger(__name__)
 
 
-def report(runs: str | Path | Iterable[str | Path], output: str | Path, galleries: bool = True) -> Path:
+def report(runs: RunPath | Iterable[RunPath], output: str | Path, galleries: bool = True) -> Path:
     """Write a report that numbers its cases, and return the path of its page.
 
     Args:

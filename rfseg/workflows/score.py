@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
+from rfseg.data.masks import ON_VALUES
 from rfseg.data.names import family
 from rfseg.data.problems import counted, some
 from rfseg.data.reading import Spacing
@@ -26,8 +27,6 @@ from rfseg.workflows.mask_pairs import MaskPair, PairReader, pair_masks
 logger = logging.getLogger(__name__)
 
 COLUMNS = ("case", *SCORE_COLUMNS)
-# What programs write for "true" in a binary mask.
-_TRUE_VALUES = {1, 255, 65535}
 
 
 @dataclass(frozen=True)
@@ -192,7 +191,7 @@ def _settle_labels(cases: list[_ScoredCase], wanted: list[int] | None) -> tuple[
     true = Counter(value for case in cases for value in case.reference_values)
     values = sorted({*predicted, *true})
     binary = all(case.as_one or not (case.predicted_values or case.reference_values) for case in cases)
-    if binary and len(values) > 1 and (len(predicted) == len(true) == 1 or set(values) <= _TRUE_VALUES):
+    if binary and len(values) > 1 and (len(predicted) == len(true) == 1 or set(values) <= ON_VALUES):
         label, *others = wanted or [(true or predicted).most_common(1)[0][0]]
         if label in values and not others:
             logger.info("The masks are binary, so their values %s count as one label, %d.", values, label)

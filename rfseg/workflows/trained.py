@@ -2,7 +2,6 @@
 
 import logging
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ from rfseg.engine.saver import load_tensors
 from rfseg.engine.windows import cut_centre
 from rfseg.errors import RfsegError
 from rfseg.metrics import keep_largest_regions
-from rfseg.run_folder import RunFolder
+from rfseg.run_folder import RunFolder, RunPath
 from rfseg.settings import Settings, per_axis, read_settings
 from rfseg.workflows.config import Parts
 
@@ -39,7 +38,7 @@ class TrainedRun:
             `tile_size`. The device and the precision default to the best here, not to those of training.
     """
 
-    def __init__(self, folder: str | Path | RunFolder, **overrides: Any) -> None:
+    def __init__(self, folder: RunPath, **overrides: Any) -> None:
         self.run = folder if isinstance(folder, RunFolder) else RunFolder(folder)
         self.config = self.run.config()
         stored = {key: value for key, value in self.config.items() if key in Settings.model_fields}

@@ -1,5 +1,6 @@
 """The theoretical receptive field of a bundle, a config, a run or a module."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -14,7 +15,7 @@ from rfseg.engine.probe import network_inputs
 from rfseg.errors import RfsegError
 from rfseg.receptive_field import FieldError, TheoreticalField, theoretical_field
 from rfseg.resources import find_bundle
-from rfseg.run_folder import RunFolder
+from rfseg.run_folder import RunFolder, RunPath
 from rfseg.settings import Sides, Spacing, per_axis
 from rfseg.workflows.config import Parts, build_network, load_config
 
@@ -22,7 +23,7 @@ _DEFAULT_SIDES = {1: 576, 2: 576, 3: 96}
 
 
 def trf(
-    config: str | Path | nn.Module,
+    config: RunPath | nn.Module,
     shape: int | Sequence[int] | str | None = None,
     spacing: float | Sequence[float] | str | None = None,
     in_channels: int | None = None,
@@ -44,6 +45,7 @@ def trf(
     if isinstance(config, nn.Module):
         field = _field(config, sides, in_channels)
     else:
+        config = os.fspath(config)
         path = Path(config).expanduser()
         is_run = path.is_dir() and not _names_a_bundle(config)
         content = RunFolder(path).config() if is_run else load_config(find_bundle(config))
@@ -53,7 +55,7 @@ def trf(
     return _described(field, per_axis("spacing", sizes, len(field.largest)) if sizes else None)
 
 
-def _names_a_bundle(config: str | Path) -> bool:
+def _names_a_bundle(config: str) -> bool:
     """A folder named after a bundle hides the bundle only if it holds a run."""
     with suppress(RfsegError):
         return not RunFolder(config).config_file.is_file() and bool(find_bundle(config))

@@ -128,6 +128,13 @@ def test_gates_are_compared_where_nothing_else_differs(tmp_path):
     assert names == [("attention_unet_trf54, recipe tuned", "unet_trf54, recipe tuned")]
 
 
+def test_gates_that_a_setting_adds_are_compared_too(tmp_path):
+    for gate in (None, "study", "oktay"):
+        made_up_run(tmp_path / str(gate), "mine", gate=gate)
+    pairs = {(gated.variant, plain.variant) for gated, plain in gate_pairs(arms_in(tmp_path))}
+    assert pairs == {("gate study", "gate none"), ("gate oktay", "gate none")}
+
+
 def test_gains_are_per_group_over_the_smallest_field(tmp_path):
     table = made_up_scores(case_names(4), labels=(1, 2, 3))
     better = table.assign(dice=table["dice"] + 0.01 * table["label"])

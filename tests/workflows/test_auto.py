@@ -77,7 +77,7 @@ def test_auto_learns_saves_a_bundle_that_repeats_it_and_does_not_choose_twice(tm
     monkeypatch.setattr("rfseg.advice.learner._STEPS", 60)
     monkeypatch.setattr("rfseg.workflows.auto._time", lambda *_: (0.5, 0.4))
     run = train("auto", **SHAPES, minutes=0.5)
-    assert (run.config()["epochs"], run.config()["steps_per_epoch"]) == (2, 29)
+    assert (run.config()["epochs"], run.config()["steps_per_epoch"]) == (2, 26)
     assert run.summary()["dice"] > 0.9
     assert json.loads(run.bundle_file.read_text())["_desc_"] == run.config()["reasons"]
     assert train(run.bundle_file, output_dir="again").metrics().equals(run.metrics())

@@ -12,7 +12,7 @@ from rfseg.workflows.study import slurm as cluster
 from rfseg.workflows.study.grid import Run, Study, load_study, unset_variables
 from rfseg.workflows.study.local import train_here
 from rfseg.workflows.study.state import (
-    DATA_SETTINGS,
+    DATA_PATHS,
     RunState,
     changed_settings,
     has_work,
@@ -102,19 +102,19 @@ def study_script(file: str | Path, output_dir: str | Path | None = None, *, only
 
 def _check(planned: Study, slurm: bool, overwrite: bool) -> dict[str, str]:
     """Refuse what cannot run, the quickest checks first. Returns what has changed, by the run's name."""
-    paths = {run.settings.get(key) for run in planned.runs for key in (*DATA_SETTINGS, "patient")}
+    paths = {run.settings.get(key) for run in planned.runs for key in (*DATA_PATHS, "patient")}
     if unset := unset_variables(*paths):
         raise RfsegError(
             f"{planned.file} needs the environment variable(s) {', '.join(unset)}, to find its data. "
             "Set them, or choose other runs with --only."
         )
     for run in planned.runs:
-        for path in (Path(run.settings.get(key) or "") for key in DATA_SETTINGS):
+        for path in (Path(run.settings.get(key) or "") for key in DATA_PATHS):
             if path.is_absolute() and not path.exists():
                 raise RfsegError(f"{planned.file} names {path}, which does not exist. Correct the path.")
     # The data is known by its content, which is compared below, so its files may move.
     phrases = {
-        run.name: [phrase for key, phrase in changed_settings(run).items() if key not in DATA_SETTINGS]
+        run.name: [phrase for key, phrase in changed_settings(run).items() if key not in DATA_PATHS]
         for run in planned.runs
     }
     changed = {name: "; ".join(settings) for name, settings in phrases.items() if settings}

@@ -20,6 +20,7 @@ from rfseg.resources import find_bundle
 from rfseg.settings import Settings
 from rfseg.workflows.config import PARTS, Parts, load_config, settings_of, used_keys, with_overrides
 from rfseg.workflows.plan import plan_run
+from rfseg.workflows.record import changed_cases
 from rfseg.workflows.study.grid import Run
 from rfseg.workflows.study.state import has_work
 
@@ -113,10 +114,7 @@ class _Checker:
             network = parts.network()
             for part in ("loss", "augmentation", "handlers"):
                 parts.build(part)
-            optimizer = config.get("optimizer")
-            if isinstance(optimizer, dict) and "_target_" in optimizer:
-                given = {"params": network.parameters(), "lr": 1e-3}
-                parts.build("optimizer", **{name: given[name] for name in given if name not in optimizer})
+            parts.optimizer(network, 1e-3)
             self.trials[key] = (
                 network_inputs(network)[0] == len(prepared.patch)
                 and fit_input(network, channels[0], prepared.patch, prepared.margin).out_channels
@@ -147,8 +145,7 @@ def _resolved(config: Mapping[str, Any], settings: Settings, prepared: _Prepared
 def _changed_data(run: Run, prepared: _Prepared) -> str:
     if not has_work(run):
         return ""
-    old, new = run.folder.config()["data"]["hashes"], prepared.hashes
-    if cases := sorted(name for name in old | new if old.get(name) != new.get(name)):
+    if cases := changed_cases(run.folder.config(), prepared.hashes):
         return f"the files of {some(cases, 3)}"
     stored = run.folder.split()
     return "" if dict(zip(stored["case"], stored["split"], strict=True)) == prepared.split else "the split"

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from rfseg.errors import RfsegError, did_you_mean
-from rfseg.settings import Count, Seed
+from rfseg.settings import Count, Seed, as_list
 
 MOST_BYTES = 2**20
 MOST_RUNS = 10_000
@@ -28,18 +28,14 @@ _OWN_OPTIONS = {
 }
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
 def _as_entries(key: str) -> BeforeValidator:
     """A bare name is short for `{key: name}`."""
     return BeforeValidator(
-        lambda entries: [entry if isinstance(entry, dict) else {key: entry} for entry in _as_list(entries)]
+        lambda entries: [entry if isinstance(entry, dict) else {key: entry} for entry in as_list(entries)]
     )
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+Names = Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)]
 Options = dict[str, bool | str]
 
 
@@ -91,7 +87,7 @@ class Slurm(_Section):
     nodes: Count = 1
     concurrent: Count | None = None
     warning_seconds: int = Field(120, ge=1, le=65535)
-    setup: Annotated[list[str], BeforeValidator(_as_list)] = []
+    setup: Annotated[list[str], BeforeValidator(as_list)] = []
     options: Options = {}
     report_options: Options = {}
 

@@ -15,9 +15,10 @@ from typing import Any
 import yaml
 
 from rfseg.bundle_file import bundle_text
+from rfseg.data.patients import names_a_table
 from rfseg.data.synthetic import SYNTHETIC_SETS
 from rfseg.errors import RfsegError, did_you_mean
-from rfseg.files import fingerprint
+from rfseg.files import expanded, fingerprint
 from rfseg.resources import bundle_names, description_names, find_bundle
 from rfseg.run_folder import RunFolder
 from rfseg.settings import Settings, read_settings, unknown_setting
@@ -191,8 +192,7 @@ def _checked(given: dict[str, Any], bundle: Mapping[str, Any], base: Path) -> di
             raise RfsegError(unknown_setting(key, *parts.difference(Settings.model_fields)))
     if isinstance(patient := given.get("patient"), str):
         patient = _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2]) or found[0], patient)
-        is_table = patient.lower().endswith((".csv", ".tsv", ".txt"))
-        given["patient"] = _path(given["patient"], base) if is_table else patient
+        given["patient"] = _path(given["patient"], base) if names_a_table(patient) else patient
     settings = read_settings({key: value for key, value in given.items() if key in Settings.model_fields})
     if settings.device not in ("auto", "cpu", "cuda"):
         raise RfsegError(
@@ -212,8 +212,7 @@ def _path(text: str, base: Path) -> str:
 
     if not all(map(os.environ.get, unset_variables(text))):
         return text
-    expanded = os.path.expanduser(_VARIABLE.sub(value, text.replace("\\", "/")))  # noqa: PTH111 (Path raises on ~scans)
-    return str((base / expanded).resolve())
+    return str((base / expanded(_VARIABLE.sub(value, text.replace("\\", "/")))).resolve())
 
 
 def _word(value: Any) -> str:

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import psutil
-
 from rfseg.errors import Interrupted
+from rfseg.threads import usable_cores
 from rfseg.workflows.study.grid import Run
 from rfseg.workflows.study.state import Busy, attempt, record_crash, state_of
 
@@ -59,8 +58,7 @@ def device_environments(runs: Sequence[Run]) -> list[dict[str, str]]:
         return [{}]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = (visible.split(",") if visible else list(map(str, range(count))))[: min(count, len(runs))]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count() or 1
-    threads = os.environ.get("OMP_NUM_THREADS") or str(max(cores // len(gpus), 1))
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(usable_cores() // len(gpus), 1))
     return [{"CUDA_VISIBLE_DEVICES": gpu.strip(), "OMP_NUM_THREADS": threads} for gpu in gpus]
 
 

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,11 +11,12 @@ from filelock import FileLock, Timeout
 
 from rfseg.errors import RfsegError
 from rfseg.files import read_json, write_json, write_text
+from rfseg.run_folder import holding
 from rfseg.settings import Settings, read_settings
 from rfseg.workflows.study.grid import Run, bundle_content, unset_variables
 
 LOG, FAILURE, _REQUEST, _LOCK = "log.txt", "failure.txt", "request.json", ".study.lock"
-DATA_SETTINGS = ("dataset", "dataset_dir")
+DATA_PATHS = ("dataset", "dataset_dir")
 State = Literal["finished", "running", "queued", "stopped", "failed", "changed", "not started"]
 
 
@@ -64,7 +65,7 @@ def changed_settings(run: Run) -> dict[str, str]:
         # Writing out the value that the recipe chose changes nothing.
         if new == old or (new is not None and new == used.get(key)):
             continue
-        if key not in (*DATA_SETTINGS, "patient") or not unset_variables(new):
+        if key not in (*DATA_PATHS, "patient") or not unset_variables(new):
             long = isinstance(old, dict) or isinstance(new, dict)
             changes[key] = key if long else f"{key} (was {_shown(old)}, is {_shown(new)})"
     return changes
@@ -89,19 +90,10 @@ def record_crash(run: Run, status: int) -> None:
     record_failure(run, f"{cause} See {run.folder.path / LOG}")
 
 
-@contextmanager
-def held(run: Run) -> Iterator[None]:
-    """Keep other studies off the run. The system frees the lock of a process that dies."""
-    run.folder.path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(run.folder.path / _LOCK)
-    try:
-        lock.acquire(timeout=1)  # a look at the status holds it for an instant
-    except Timeout:
-        raise Busy(f"Another process is at work on {run.folder.path}. Wait for it to end.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def held(run: Run) -> AbstractContextManager[None]:
+    """Keep other studies off the run."""
+    busy = Busy(f"Another process is at work on {run.folder.path}. Wait for it to end.")
+    return holding(run.folder.path / _LOCK, busy, 1)  # a look at the status holds it for an instant
 
 
 @contextmanager
@@ -144,7 +136,7 @@ def _is_held(run: Run) -> bool:
 
 def _request(run: Run) -> dict[str, Any]:
     """The bundle's keys under the study's settings, spelled alike however they were typed."""
-    given = {key: value for key, value in run.settings.items() if key not in DATA_SETTINGS}
+    given = {key: value for key, value in run.settings.items() if key not in DATA_PATHS}
     known = read_settings({key: value for key, value in given.items() if key in Settings.model_fields})
     spelled = known.model_dump(mode="json", include=set(given))
     return {**Settings().model_dump(mode="json"), **bundle_content(run.bundle), **run.settings, **spelled}
