@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
 from benchmarks.baselines import TILE, in_papers_order, plain_tiles, tile_corners
@@ -9,6 +10,7 @@ from benchmarks.clocks import peak_bytes, timed
 from benchmarks.job import Job, Result
 from benchmarks.masks import BRAIN, sides
 from benchmarks.training import TOY_AMYGNET, plan_for
+from rfseg.engine.windows import cut
 from rfseg.run_folder import RunFolder
 from rfseg.workflows.record import claim, describe
 from rfseg.workflows.trained import TrainedRun
@@ -44,11 +46,10 @@ def amygnet_brain(job: Job) -> Iterator[Result]:
         lambda: logits.update(plain=plain_tiles(network, corner, margin, job.device)), job.device, repeats
     )
 
-    precision, inside = trained.execution.precision, (..., *[slice(_TWO_TILES - margin)] * 3)
-    error = float(
-        (logits["ours"][inside].to(job.device) - logits["plain"][inside]).abs().max()
-        / logits["plain"].abs().max()
-    )
+    precision = trained.execution.precision
+    inside = np.minimum(shape, _TWO_TILES - margin).tolist()  # Beyond it, the corner alone lacks context.
+    found, expected = (cut(logits[side].to(job.device), (0, 0, 0), inside) for side in ("ours", "plain"))
+    error = float((found - expected).abs().max() / expected.abs().max())
     if not error < (1e-3 if precision == "float32" and not job.on_gpu else 0.1):
         raise RuntimeError(f"rfseg's logits differ from the plain ones by {error:.2g} of the largest.")
     tiles, timed_tiles = (len(tile_corners(each.shape[2:], margin)) for each in (image, corner))

@@ -21,6 +21,8 @@ FIELD_MARGIN = 2
 MOST_PIXELS_IN_A_PATCH = {2: 256**2, 3: 96**3}
 _SIZES = ((8, 1), (16, 1), (16, 2), (24, 2), (32, 2), (32, 4))
 """The top level's width, and how many times the pixels of the coarsest faithful grid."""
+_ENOUGH_STEPS, _PLENTY_OF_STEPS = 300, 2000
+"""With fewer than enough, smaller patches pay; with plenty, a wider network or a finer grid."""
 _WIDEST = 8  # Times the top level.
 _SHALLOWEST = 2
 _SMALLEST_LEVEL = 4
@@ -30,12 +32,20 @@ _FEWEST_SLICES = 8
 
 @dataclass(frozen=True)
 class Choice:
-    """A network and its settings. `cost` is in proportion to the arithmetic of a step."""
+    """A network and its settings.
+
+    Attributes:
+        cost: In proportion to the arithmetic of a step.
+        fewest_steps: What a time budget must buy of it, or a cheaper choice learns more.
+        usual: Whether it is the one to take when there is no budget.
+    """
 
     network_def: dict[str, Any]
     settings: dict[str, Any]
     reasons: list[str]
     cost: float
+    fewest_steps: int
+    usual: bool
 
 
 def choices(source: Source, given: Settings) -> Iterator[Choice]:
@@ -48,36 +58,60 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
     axes, slicing, why_axes = _axes(source, need, given)
     fixed = _given_pixel(source, axes, given)
     fewest = None if fixed is not None else coarsest_faithful(source, [found.dice for found in needs])
-    # A top level narrower than the output could not keep the classes apart.
-    narrowest = min(8 * math.ceil((len(needs) + 1) / 8), _SIZES[-1][0])
-    for width, finer in ((max(width, narrowest), finer) for width, finer in _SIZES):
+    # A top level far narrower than the output could not keep the classes apart.
+    narrowest = min(8 * math.ceil((len(needs) + 1) / 16), _SIZES[-1][0])
+
+    for rank, (width, finer) in enumerate(_SIZES):
         if fixed is None:
             pixel, grid, why_grid = _grid(source, axes, fewest and fewest * finer)
         else:
             pixel, grid, why_grid = fixed, {}, "The grid is the one that was set."
-        shape = np.rint((source.pixel * source.shape)[axes] / pixel)
-        kernels, strides, field = _levels(pixel, shape, FIELD_MARGIN * need)
-        patch = _patch(shape, field, np.prod(strides, axis=0) if strides else np.ones(len(axes)))
-        widths = [width * min(2**level, _WIDEST) for level in range(len(kernels))]
-        pooling = {} if all(set(stride) == {2} for stride in strides) else {"strides": strides}
-        kernel_size = 3 if all(set(kernel) == {3} for kernel in kernels) else kernels
-        reasons = [
-            why_axes,
-            why_grid,
-            f"The labels need a field of {need} source pixels (see rfseg recommend). The network's "
-            f"{len(kernels)} levels see {_text(field * pixel)}: "
-            + (
-                f"at least {FIELD_MARGIN} times the need, as its edge counts for little."
-                if (field * pixel).min() >= FIELD_MARGIN * need
-                else "the images leave no room for more."
-            ),
-        ]
-        yield Choice(
-            unet_definition(len(axes), widths, kernel_size, **pooling),
-            {**slicing, **grid, "patch_size": patch},
-            reasons,
-            math.prod(patch) * width**2,
-        )
+        shape, width = np.rint((source.pixel * source.shape)[axes] / pixel), max(width, narrowest)
+        networks = [_network(pixel, shape, need, width)]
+        part = None if rank or given.patch_size else _halved(networks[0][1])
+        while part:
+            network_def, patch, reasons = _network(pixel, np.array(part), need, width)
+            cut = f"Patches are cut to {_text(patch)}, so that the time buys enough steps."
+            networks.insert(0, (network_def, patch, [*reasons, cut]))
+            part = _halved(part)
+        for network_def, patch, reasons in networks:
+            yield Choice(
+                network_def,
+                {**slicing, **grid, "patch_size": patch},
+                [why_axes, why_grid, *reasons],
+                math.prod(patch) * width**2,
+                _PLENTY_OF_STEPS if rank else _ENOUGH_STEPS,
+                usual=rank == 1,
+            )
+
+
+def _network(
+    pixel: np.ndarray, shape: np.ndarray, need: int, width: int
+) -> tuple[dict[str, Any], list[int], list[str]]:
+    """The U-Net for images of `shape`, its patch, and the reason."""
+    kernels, strides, field = _levels(pixel, shape, FIELD_MARGIN * need)
+    patch = _patch(shape, field, np.prod(strides, axis=0) if strides else np.ones(len(shape)))
+    widths = [width * min(2**level, _WIDEST) for level in range(len(kernels))]
+    pooling = {} if all(set(stride) == {2} for stride in strides) else {"strides": strides}
+    kernel_size = 3 if all(set(kernel) == {3} for kernel in kernels) else kernels
+    verdict = (
+        f"at least {FIELD_MARGIN} times the need, as its edge counts for little"
+        if (field * pixel).min() >= FIELD_MARGIN * need
+        else "its input leaves no room for more"
+    )
+    reason = (
+        f"The labels need a field of {need} source pixels (see rfseg recommend). The network's "
+        f"{len(kernels)} levels see {_text(field * pixel)}: {verdict}."
+    )
+    return unet_definition(len(shape), widths, kernel_size, **pooling), patch, [reason]
+
+
+def _halved(patch: list[int]) -> list[int] | None:
+    """A patch of at most half the pixels, unless it is small already."""
+    pixels, fewest = math.prod(patch), _SMALLEST_PATCH[len(patch)] ** len(patch)
+    if pixels <= fewest:
+        return None
+    return patch_within(np.array(patch), np.minimum(patch, 16), max(pixels // 2, fewest))
 
 
 def _axes(source: Source, need: float, given: Settings) -> tuple[list[int], dict[str, Any], str]:

@@ -30,8 +30,6 @@ from rfseg.workflows.record import OTHER_RUN_REMEDY, folder_named
 
 logger = logging.getLogger(__name__)
 
-_PLENTY_OF_STEPS = 2000
-"""A budget that buys more than this is better spent on a wider network or a finer grid."""
 _MOST_STEPS = 250_000
 _VALIDATING_SHARE = 0.03
 _SPARE_SHARE = 0.1
@@ -101,13 +99,13 @@ def _choose(
     source = source_of(cohort)
     channels = source.preparation.network_channels
     options = (replace(found, settings=found.settings | channels) for found in choices(source, settings))
-    choice = next(options)
     if not minutes:
-        choice = next(options)  # the narrowest is only for a tight budget
+        choice = next(found for found in options if found.usual)
         steps = recipe_for("tuned", choice.network_def["spatial_dims"]).steps
         length = "as set" if settings.epochs else f"the usual {steps} steps"
         return _bundle(choice, f"The schedule is {length}. With --minutes it follows a time budget.")
 
+    choice = next(options)
     step, validation = _time(_bundle(choice) | given, cohort)
     seconds = 60 * minutes * (1 - _SPARE_SHARE)
     larger = _affordable(choice, options, seconds / step)
@@ -128,8 +126,8 @@ def _choose(
 
 def _affordable(cheapest: Choice, larger: Iterator[Choice], steps: float) -> Choice:
     chosen = cheapest
-    for choice in larger if steps > _PLENTY_OF_STEPS else ():
-        if steps * cheapest.cost / choice.cost < _PLENTY_OF_STEPS:
+    for choice in larger:
+        if steps * cheapest.cost / choice.cost < choice.fewest_steps:
             break
         chosen = choice
     return chosen

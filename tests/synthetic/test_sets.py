@@ -62,7 +62,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 
 def test_an_interrupted_set_leaves_nothing(tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Image.Image, "save", interrupt)

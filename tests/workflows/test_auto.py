@@ -8,9 +8,11 @@ from tiny_runs import write_volumes
 from rfseg.advice.auto import choices
 from rfseg.advice.needs import Need
 from rfseg.advice.source import Source
+from rfseg.data.synthetic import cached_synthetic
 from rfseg.errors import RfsegError
 from rfseg.receptive_field import theoretical_field
 from rfseg.settings import Settings
+from rfseg.workflows.auto import _affordable
 from rfseg.workflows.cohort import load_cohort
 from rfseg.workflows.config import build_network
 from rfseg.workflows.train import train
@@ -18,7 +20,7 @@ from rfseg.workflows.train import train
 SHAPES = {"dataset": "shapes_a", "count": 14, "image_size": 32}
 
 
-def first_choice(data, need, monkeypatch, coarse_dice=0.9, **given):
+def all_choices(data, need, monkeypatch, coarse_dice=0.9, **given):
     """With the classifier's verdicts given, since its own tests cover it."""
 
     def needs(self, most_pixels=None):
@@ -26,7 +28,11 @@ def first_choice(data, need, monkeypatch, coarse_dice=0.9, **given):
 
     monkeypatch.setattr(Source, "needs", needs)
     cohort = load_cohort(str(data), patient="file")
-    return next(choices(Source.of(cohort.subset("train"), list(cohort.labels)), Settings(**given)))
+    return choices(Source.of(cohort.subset("train"), list(cohort.labels)), Settings(**given))
+
+
+def first_choice(*arguments, **given):
+    return next(choice for choice in all_choices(*arguments, **given) if choice.usual)
 
 
 def field_of(choice):
@@ -70,6 +76,15 @@ def test_thick_slices_pool_late_or_are_taken_one_by_one(tmp_path, monkeypatch, t
     if thickness == 3:
         assert choice.network_def["strides"][0] == [2, 1, 2]
         assert choice.network_def["kernel_size"][0] == [3, 1, 3]
+
+
+@pytest.mark.parametrize(("steps", "patch", "width"), [(50, 32, 8), (3000, 64, 8), (70_000, 64, 16)])
+def test_a_tight_budget_cuts_the_patch_and_a_loose_one_widens_the_network(steps, patch, width, monkeypatch):
+    """`steps` is what the budget buys of the cheapest choice."""
+    options = all_choices(cached_synthetic("nuclei", 4), 58, monkeypatch)
+    choice = _affordable(next(options), options, steps)
+    assert (choice.settings["patch_size"], choice.network_def["channels"][0]) == ([patch] * 3, width)
+    assert any("cut to 32x32x32" in reason for reason in choice.reasons) == (patch == 32)
 
 
 def test_auto_learns_saves_a_bundle_that_repeats_it_and_does_not_choose_twice(tmp_path, monkeypatch):
