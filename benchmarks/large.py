@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import inputs, masks
 from benchmarks.job import Job, Result
 from benchmarks.masks import BODY, TOY, sides
-from benchmarks.processes import RFSEG, timed_command
+from benchmarks.processes import RFSEG, as_options, timed_command
 
 _PAIRS: dict[str, tuple[str, Callable[[tuple[int, ...]], masks.Pair]]] = {
     "organ": ("one organ", lambda shape: masks.organ(shape, 0.6)),
@@ -24,9 +24,13 @@ def many_images(job: Job, command: str) -> Iterator[Result]:
             words = [inputs.planar_run(job), "-i", folder / "images", "-o", "masks", "--device", job.device]
         elif command == "score":
             words = [inputs.other_masks(job, count), folder / "labels", "-o", "scores.csv"]
+        elif command == "train":
+            settings = {**inputs.TINY_NETWORK, "dataset_dir": folder, "epochs": 1, "device": job.device}
+            words = ["unet_trf204", *as_options(settings)]
         else:
             words = [folder, "-o", "manifest.csv"] if command == "manifest" else [folder]
         work = f"`rfseg {command}`: {count:,} images of {inputs.SIDE}x{inputs.SIDE}"
+        work += ", one epoch of a tiny U-Net" * (command == "train")
         yield timed_command(job, work, [*RFSEG, command, *words])
 
 

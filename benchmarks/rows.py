@@ -23,7 +23,7 @@ GROUPS: dict[str, dict[str, tuple[object, ...]]] = {
         **{name: ("commands", "small_command", name) for name in SMALL},
         **{
             f"{name}_many": ("large", "many_images", name)
-            for name in ("manifest", "check", "predict", "score")
+            for name in ("manifest", "check", "recommend", "train", "predict", "score")
         },
         "check_volume": ("large", "check_volume"),
         "predict_volume": ("large", "predict_volume"),
