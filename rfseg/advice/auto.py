@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rfseg.advice.design_axis import field_and_reach
-from rfseg.advice.grid import MOST_DICE_LOST, coarsest_faithful, surviving_dice
+from rfseg.advice.grid import MOST_DICE_LOST, coarsest_faithful, could_be_coarser, surviving_dice
 from rfseg.advice.recommendation import SMALLEST_FIELD
 from rfseg.advice.source import Source
 from rfseg.bundle_file import unet_definition
@@ -72,6 +72,8 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
         while part:
             network_def, patch, reasons = _network(pixel, np.array(part), need, width)
             cut = f"Patches are cut to {_text(patch)}, so that the time buys enough steps."
+            if min(pixel * patch) < need:
+                cut += " That shows less than the labels need, and more minutes would allow more."
             networks.insert(0, (network_def, patch, [*reasons, cut]))
             part = _halved(part)
         for network_def, patch, reasons in networks:
@@ -152,11 +154,13 @@ def _grid(source: Source, axes: list[int], most_pixels: int | None) -> tuple[np.
     pixel, extent = whole[axes], (source.pixel * source.shape)[axes]
     if np.array_equal(pixel, source.pixel[axes]):
         lost = MOST_DICE_LOST[len(source.shape)]
+        cause = f"a coarser one would cost a label over {lost} Dice, or blur what tells it apart"
+        if most_pixels or not could_be_coarser(source):
+            cause = "a coarser one would save little"
         return (
             pixel,
             {},
-            f"The scans keep their own grid, about {_text(extent / pixel)}: they are small already, or a "
-            f"coarser one would cost a label over {lost} Dice, or blur what tells it apart.",
+            f"The scans keep their own grid, about {_text(extent / pixel)}: {cause}.",
         )
     geometries = [case.geometry for case in source.cases]
     one_size = (

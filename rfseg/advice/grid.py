@@ -25,8 +25,7 @@ def coarsest_faithful(source: Source, curves: Sequence[Sequence[float]]) -> int 
     """
     axes = len(source.shape)
     most_pixels: int = _COARSEST_SIDE[axes] ** axes
-    # A grid that saves under a third is not worth its blur.
-    while 1.5 * most_pixels < math.prod(source.shape):
+    while could_be_coarser(source, most_pixels):
         if surviving_dice(source, source.coarse_pixel(most_pixels)) < 1 - MOST_DICE_LOST[axes]:
             most_pixels *= 2
         elif most_pixels >= MOST_PIXELS or _keeps_evidence(source.needs(most_pixels), curves):
@@ -34,6 +33,12 @@ def coarsest_faithful(source: Source, curves: Sequence[Sequence[float]]) -> int 
         else:
             most_pixels *= 4
     return None
+
+
+def could_be_coarser(source: Source, most_pixels: int | None = None) -> bool:
+    """Whether a grid, by default the coarsest, saves a third of the pixels. Less is not worth its blur."""
+    axes = len(source.shape)
+    return bool(1.5 * (most_pixels or _COARSEST_SIDE[axes] ** axes) < math.prod(source.shape))
 
 
 def surviving_dice(source: Source, pixel: np.ndarray) -> float:

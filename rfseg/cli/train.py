@@ -39,7 +39,9 @@ def train(
         find_bundle(bundle)  # refuse a wrong name before the slow imports
     overrides, strays = parse_options(context.args)
     if strays:
-        raise RfsegError(f"'{strays[0]}' belongs to no setting. Give each as --SETTING VALUE.")
+        raise RfsegError(
+            f"'{strays[0]}' belongs to no setting. Give each as --SETTING VALUE, and quote any spaces."
+        )
 
     from rfseg.workflows.train import train
 

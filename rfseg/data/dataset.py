@@ -126,6 +126,8 @@ def _with_patients(found: Dataset, patient: str | None, base: Path) -> Dataset:
 
 
 def _folder(path: Path) -> Path:
+    if not expanded(path).exists():
+        raise RfsegError(f"The folder {path} does not exist. Correct dataset_dir.")
     if not expanded(path).is_dir():
         raise RfsegError(
             f"{path} is not a folder. dataset_dir takes the folder that holds the scans; a manifest or a "

@@ -26,10 +26,12 @@ def open_folder(root: Path, description: Description) -> Dataset:
         found = _recognise(root, scans)
         remedy = (
             "Use folders such as images/ and masks/ with matching names, or a suffix as in 1.png and "
-            "1_mask.png, or list the pairs in a manifest."
+            "1_mask.png. To keep your names, give `files` patterns or a manifest, as docs/data.md shows."
         )
     files = counted(len(found.unpaired), "file")
-    listed = some([path.relative_to(root) for path in found.unpaired])
+    strays = [path.relative_to(root) for path in found.unpaired]
+    # Both ends of the list, which usually shows images and masks alike.
+    listed = some([*strays[:2], *strays[2:][-2:], *strays[2:-2]], 4)
     if not found.cases and not found.problems:
         held = f"{files} with no partner ({listed})" if found.unpaired else "no scans"
         if tables := sorted(root.glob("[!.]*.[cC][sS][vV]")):

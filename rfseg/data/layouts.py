@@ -14,6 +14,7 @@ from rfseg.data.problems import Problem, some
 MASK_WORDS = {
     *("mask", "masks", "label", "labels", "seg", "segs", "segmentation", "segmentations", "gt", "gts"),
     *("annotation", "annotations", "truth", "groundtruth", "roi", "rois", "labelmap", "lbl", "dseg"),
+    *("tracing", "tracings", "delineation", "delineations"),
 }
 _ROLE_WORDS = MASK_WORDS | {
     *("image", "images", "img", "imgs", "imaging", "scan", "scans", "volume", "volumes", "vol", "ground")
@@ -49,8 +50,7 @@ def pair_by_names(root: Path, scans: Sequence[Path]) -> Dataset:
                 problems.append(Problem(str(rivals[0].path), cause, remedy))
             else:
                 cases.append(Case(name or "", tuple(file.path for file in group), (rivals[0].path,)))
-        used = {path for case in cases for path in (*case.images, *case.labels)}
-        images, masks = ([file for file in side if file.path not in used] for side in (images, masks))
+        images, masks = _unused(images, cases), _unused(masks, cases)
         # Once names have paired some files, sharing a folder is too weak a reason to pair the rest.
         if problems or (cases and match is _parallel_folder):
             break
@@ -60,11 +60,21 @@ def pair_by_names(root: Path, scans: Sequence[Path]) -> Dataset:
         if channels
         else []
     )
+    if not (cases or problems) and (pairs := _same_but_for_endings(images, masks)):
+        cases = [Case("", (image.path,), (mask.path,)) for image, mask in pairs.items()]
+        images, masks = _unused(images, cases), _unused(masks, cases)
+        first = cases[0].images[0].name, cases[0].labels[0].name
+        notes.append("Names were paired without their endings, for example: {} with {}.".format(*first))
     cases = _with_folder_splits(cases)
     if any(case.split for case in cases):
         notes.append("The folders' names give the split.")
     unpaired = sorted(file.path for file in (*images, *masks))
     return Dataset(root.name, cases, notes=notes, problems=problems, unpaired=unpaired)
+
+
+def _unused(files: list[_File], cases: list[Case]) -> list[_File]:
+    used = {path for case in cases for path in (*case.images, *case.labels)}
+    return [file for file in files if file.path not in used]
 
 
 def _with_folder_splits(cases: list[Case]) -> list[Case]:
@@ -179,3 +189,20 @@ def _only_mask_in_folder(images: list[_File], masks: list[_File]) -> list[Group]
         for group, rivals in found
         if roles(group, rivals) == usual
     ]
+
+
+def _same_but_for_endings(images: list[_File], masks: list[_File]) -> dict[_File, _File]:
+    """All images end in one way and all masks in another: `MS01_T1` and `MS01_hippo`."""
+    sides, numbered = [], []
+    for files in images, masks:
+        backwards = [tuple(re.split(r"[\s_.-]+", stem(file.path).casefold()))[::-1] for file in files]
+        names = varying_parts(backwards)
+        if len(set(names)) < max(len(files), 2):
+            return {}
+        sides.append(dict(zip(names, files, strict=True)))
+        ending = backwards[0][: len(backwards[0]) - len(names[0])]
+        numbered.append({word for word in ending if re.search(r"\d", word)})
+    # A mask of T2, or of a second visit, may not be that of the first.
+    if numbered[1] - numbered[0]:
+        return {}
+    return {image: sides[1][name] for name, image in sides[0].items() if name in sides[1]}

@@ -177,7 +177,7 @@ def _without_a_rule(dataset: Dataset) -> Dataset:
         cause = f"No patients are given, and names such as {' and '.join(repeats)} suggest repeats or frames."
         problem = Problem(dataset.name, cause, _REMEDY)
     elif not any(folders):
-        note = "No patients are given, so each file is its own patient. Set 'patient' if anyone has several."
+        note = "No patients are given, so each file is its own patient. If anyone has several, add --patient."
         return _with(dataset, [], [note], [])
     elif _are_people(distinct, len(cases)):
         note = f"No patients are given, so each folder is one: {some(distinct, 3)}."

@@ -55,7 +55,7 @@ def write_run_report(run: RunFolder) -> Path:
         erf=embedded(render(erf_figure(erf), "png", dpi=160)) if erf else None,
         field=_field_figures(summary),
         splits={name: (len(part), part["patient"].nunique()) for name, part in splits},
-        settings={key: _as_text(value) for key, value in run.settings().items()},
+        settings={key: _as_text(value) for key, value in run.settings().items() if value not in (None, [])},
         records={
             key.capitalize(): {name: _as_text(value) for name, value in config[key].items()}
             for key in ("preparation", "inference", "hardware", "versions")
@@ -80,7 +80,11 @@ def learning_curves(history: pd.DataFrame, best_epoch: int | None) -> Figure:
         known = history.reindex(columns=["epoch", column]).astype(float).dropna().to_numpy()
         marker = "o" if len(known) <= 30 else ""
         panel.plot(*known.T, dashes, color=colour, label=label, marker=marker, markersize=3)
-    for panel, title in ((loss, "Loss"), (dice, "Validation Dice"), (rate, "Learning rate")):
+    for panel, title in (
+        (loss, "Loss"),
+        (dice, "Validation Dice"),
+        (rate, "Learning rate, as each epoch starts"),
+    ):
         if best_epoch is not None:
             panel.axvline(best_epoch, color=GREY, linestyle=":", label=f"best epoch, {best_epoch}")
         panel.set(title=title, xlabel="Epoch")

@@ -38,6 +38,9 @@ def lay_out(root, *templates, numbers=NUMBERS):
         ("p#/t1.nii.gz", "p#/liver_mask.nii.gz"),
         ("B_#/B_#_flair.nii.gz", "B_#/B_#_t1.nii.gz", "B_#/B_#_seg.nii.gz"),
         ("p#/images/a.png", "p#/masks/a.png"),
+        ("T1 scans/MS#_T1.nii.gz", "tracings/ms#_hippo.nii.gz"),
+        ("MS#_T1.nii.gz", "MS#_mask.nii.gz"),
+        ("scans/MS#-T1-brain.nii", "masks/MS#.nii"),
     ],
 )
 def test_layouts_are_paired(tmp_path, templates):
@@ -148,3 +151,9 @@ def test_a_layout_of_ones_own(tmp_path):
     found = open_dataset(None, tmp_path)
     assert pairs_of(found, tmp_path) == filled(templates)
     assert [case.patient for case in found.cases] == ["n01", "n02", "n10"]
+
+
+@pytest.mark.parametrize("templates", [("p#_visit1.png", "p#_visit2_mask.png"), ("p#_T1.png", "q#_mask.png")])
+def test_endings_do_not_pair_what_may_be_other_scans(tmp_path, templates):
+    with pytest.raises(RfsegError, match=r"6 files with no partner.*_mask"):
+        open_dataset(None, lay_out(tmp_path, *templates))
