@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import statistics
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -35,7 +34,9 @@ _VALIDATING_SHARE = 0.03
 _SPARE_SHARE = 0.1
 """Of the budget, for what a few timed steps leave out: checkpoints, handlers, and a machine that slows."""
 _MOST_EPOCHS = 100
-_WARM_UP_STEPS, _TIMED_STEPS = 2, 7
+_WARM_UP_STEPS, _FEWEST_TIMED_STEPS, _MOST_TIMED_STEPS = 2, 7, 500
+_TIMED_SHARE, _MOST_TIMED_SECONDS = 0.03, 10
+"""A machine's speed varies from second to second, so a longer budget is timed for longer."""
 _NOT_IN_A_BUNDLE = {"output_dir", "overwrite", "device", "precision"}
 
 
@@ -106,11 +107,11 @@ def _choose(
         return _bundle(choice, f"The schedule is {length}. With --minutes it follows a time budget.")
 
     choice = next(options)
-    step, validation = _time(_bundle(choice) | given, cohort)
+    step, validation = _time(_bundle(choice) | given, cohort, minutes)
     seconds = 60 * minutes * (1 - _SPARE_SHARE)
     larger = _affordable(choice, options, seconds / step)
     if larger is not choice:
-        choice, (step, validation) = larger, _time(_bundle(larger) | given, cohort)
+        choice, (step, validation) = larger, _time(_bundle(larger) | given, cohort, minutes)
     epochs = min(max(int(_VALIDATING_SHARE * 60 * minutes / validation), 1), _MOST_EPOCHS)
     steps = min(int((seconds - epochs * validation) / step), _MOST_STEPS)
     if steps < 1:
@@ -138,14 +139,15 @@ def _bundle(choice: Choice, *more_reasons: str, **schedule: int) -> dict[str, An
     return {"_desc_": [*choice.reasons, *more_reasons], **json.loads(text)}
 
 
-def _time(config: Mapping[str, Any], cohort: Cohort) -> tuple[float, float]:
+def _time(config: Mapping[str, Any], cohort: Cohort, minutes: float) -> tuple[float, float]:
     """The seconds of a training step and of a validation, on a network that is then thrown away."""
     plan = plan_run("auto", config, config, cohort)
     parts, execution = build_components(plan), plan.execution
     torch.backends.cudnn.benchmark = True
     batches = training_batches(plan, parts.augmentation)
-    batches.steps = _WARM_UP_STEPS + _TIMED_STEPS
-    ends = []
+    batches.steps = _WARM_UP_STEPS + _MOST_TIMED_STEPS
+    enough = min(_TIMED_SHARE * 60 * minutes, _MOST_TIMED_SECONDS)
+    ends: list[float] = []
     for batch in batches:
         loss = parts.loss(execution.forward(batch["image"], plan.network), batch["label"])
         parts.optimizer.zero_grad()
@@ -153,9 +155,10 @@ def _time(config: Mapping[str, Any], cohort: Cohort) -> tuple[float, float]:
         parts.optimizer.step()
         loss.item()  # waits for a GPU
         ends.append(time.perf_counter())
-    step = statistics.median(
-        b - a for a, b in zip(ends[_WARM_UP_STEPS - 1 :], ends[_WARM_UP_STEPS:], strict=False)
-    )
+        timed = ends[_WARM_UP_STEPS - 1 :]
+        if len(timed) > _FEWEST_TIMED_STEPS and timed[-1] - timed[0] >= enough:
+            break
+    step = (timed[-1] - timed[0]) / (len(timed) - 1)
 
     # Training cases stand in, so that the choice rests on nothing else.
     cases = plan.training[: math.ceil(len(cohort.subset("val")) / 4)]
