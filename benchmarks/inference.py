@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 
 from benchmarks.baselines import TILE, in_papers_order, plain_tiles, tile_corners
@@ -47,7 +46,8 @@ def amygnet_brain(job: Job) -> Iterator[Result]:
     )
 
     precision = trained.execution.precision
-    inside = np.minimum(shape, _TWO_TILES - margin).tolist()  # Beyond it, the corner alone lacks context.
+    # Near its cut faces, a corner lacks context.
+    inside = shape if corner is image else [_TWO_TILES - margin] * 3
     found, expected = (cut(logits[side].to(job.device), (0, 0, 0), inside) for side in ("ours", "plain"))
     error = float((found - expected).abs().max() / expected.abs().max())
     if not error < (1e-3 if precision == "float32" and not job.on_gpu else 0.1):

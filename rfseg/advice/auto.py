@@ -67,14 +67,15 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
         else:
             pixel, grid, why_grid = fixed, {}, "The grid is the one that was set."
         shape, width = np.rint((source.pixel * source.shape)[axes] / pixel), max(width, narrowest)
-        networks = [_network(pixel, shape, need, width)]
-        part = None if rank or given.patch_size else _halved(networks[0][1])
+        network_def, patch, why_field = _network(pixel, shape, need, width)
+        networks = [(network_def, patch, [why_field])]
+        part = None if rank or given.patch_size else _halved(patch)
         while part:
-            network_def, patch, reasons = _network(pixel, np.array(part), need, width)
+            network_def, patch, why_field = _network(pixel, np.array(part), need, width)
             cut = f"Patches are cut to {_text(patch)}, so that the time buys enough steps."
             if min(pixel * patch) < need:
                 cut += " That shows less than the labels need, and more minutes would allow more."
-            networks.insert(0, (network_def, patch, [*reasons, cut]))
+            networks.insert(0, (network_def, patch, [why_field, cut]))
             part = _halved(part)
         for network_def, patch, reasons in networks:
             yield Choice(
@@ -89,7 +90,7 @@ def choices(source: Source, given: Settings) -> Iterator[Choice]:
 
 def _network(
     pixel: np.ndarray, shape: np.ndarray, need: int, width: int
-) -> tuple[dict[str, Any], list[int], list[str]]:
+) -> tuple[dict[str, Any], list[int], str]:
     """The U-Net for images of `shape`, its patch, and the reason."""
     kernels, strides, field = _levels(pixel, shape, FIELD_MARGIN * need)
     patch = _patch(shape, field, np.prod(strides, axis=0) if strides else np.ones(len(shape)))
@@ -105,7 +106,7 @@ def _network(
         f"The labels need a field of {need} source pixels (see rfseg recommend). The network's "
         f"{len(kernels)} levels see {_text(field * pixel)}: {verdict}."
     )
-    return unet_definition(len(shape), widths, kernel_size, **pooling), patch, [reason]
+    return unet_definition(len(shape), widths, kernel_size, **pooling), patch, reason
 
 
 def _halved(patch: list[int]) -> list[int] | None:
